@@ -1,0 +1,15 @@
+// Writes dist/: the runtime that hosts get, and the installed command.
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { KIT_ROOT } from '../host/kit.ts'
+import { bundleCommands, bundleRuntime } from './esbuild.ts'
+
+const [runtime, cli] = await Promise.all([bundleRuntime(), bundleCommands()])
+rmSync(join(KIT_ROOT, 'dist'), { recursive: true, force: true })
+for (const [name, bundle] of Object.entries({ runtime, cli })) {
+  const folder = join(KIT_ROOT, 'dist', name)
+  mkdirSync(folder, { recursive: true })
+  for (const [file, content] of bundle) {
+    writeFileSync(join(folder, file), content, { mode: content.toString('latin1', 0, 2) === '#!' ? 0o755 : 0o644 })
+  }
+}

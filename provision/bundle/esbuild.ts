@@ -1,0 +1,49 @@
+import { existsSync, readdirSync } from 'node:fs'
+import { basename, join } from 'node:path'
+import { type BuildOptions, build } from 'esbuild'
+import { KIT_ROOT } from '../host/kit.ts'
+
+/** File name to content. */
+export type Bundle = Map<string, Buffer>
+
+/** One self-contained CommonJS file for each program in runtime/bin. */
+export function bundleRuntime(): Promise<Bundle> {
+  return bundle({ entryPoints: sourcesIn('runtime/bin'), format: 'cjs', outExtension: { '.js': '.cjs' } })
+}
+
+/** The installed command, and one entry for each file at the top of provision/ and checks/. */
+export function bundleCommands(): Promise<Bundle> {
+  return bundle({
+    entryPoints: ['provision/cli/colibri-bridge.ts', ...sourcesIn('provision'), ...sourcesIn('checks')],
+    format: 'esm',
+    splitting: true,
+    banner: {
+      js: "import { createRequire as requireAt } from 'node:module'; const require = requireAt(import.meta.url), __dirname = '';",
+    },
+  })
+}
+
+function sourcesIn(folder: string): string[] {
+  if (!existsSync(join(KIT_ROOT, folder))) return []
+  const names = readdirSync(join(KIT_ROOT, folder))
+  return names.filter((name) => name.endsWith('.ts')).map((name) => `${folder}/${name}`)
+}
+
+async function bundle(options: BuildOptions): Promise<Bundle> {
+  const { outputFiles } = await build({
+    absWorkingDir: KIT_ROOT,
+    bundle: true,
+    platform: 'node',
+    target: 'node20',
+    mainFields: ['module', 'main'],
+    entryNames: '[name]',
+    outdir: 'dist',
+    minifyWhitespace: true,
+    minifySyntax: true,
+    // pg and ssh2 try these native add-ons and work without them.
+    external: ['esbuild', 'pg-native', 'cpu-features', '*.node'],
+    ...options,
+    write: false,
+  })
+  return new Map(outputFiles.map((file) => [basename(file.path), Buffer.from(file.contents)]))
+}

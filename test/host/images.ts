@@ -1,0 +1,112 @@
+// The states that a throwaway host can start from. Each is built once, and cached until what went into it changes.
+import { execFileSync, spawnSync } from 'node:child_process'
+import { createHash, randomUUID } from 'node:crypto'
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, rmSync, statSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url)).replace(/\/$/, '')
+export const THROWAWAY_HOST = join(ROOT, 'test/host/throwaway-host')
+export const CACHE = join(realpathSync(join(ROOT, 'node_modules')), '.cache/colibri-bridge')
+export const HOST_ENV = {
+  PATH: `/usr/local/sbin:/usr/local/bin:${dirname(process.execPath)}:/usr/sbin:/usr/bin:/sbin:/bin`,
+  HOME: '/root',
+  LANG: 'C.UTF-8',
+}
+
+// pg_ctl, because Debian's own wrapper sleeps for two seconds after the server is up.
+export const START_POSTGRES = `(cd / && v=$(ls /etc/postgresql | tail -1) && runuser -u postgres -- \
+  /usr/lib/postgresql/$v/bin/pg_ctl start -sw -D /var/lib/postgresql/$v/main \
+  -l /var/log/postgresql/postgresql-$v-main.log -o "-c config_file=/etc/postgresql/$v/main/postgresql.conf")`
+export const STOP_POSTGRES = 'service postgresql stop >/dev/null'
+export const START_SERVICES = `mkdir -p /run/sshd && /usr/sbin/sshd && ${START_POSTGRES}`
+const APT = `apt-get -qy -o Dir::State::Lists=${CACHE}/lists -o Dir::Cache=${CACHE}/apt -o APT::Sandbox::User=root`
+const TOOLS = 'openssh-client sudo jq socat mtools dosfstools fdisk nftables iproute2 procps git'
+const SERVERS = 'openssh-server postgresql'
+
+const RECIPES = {
+  // A fresh Debian host. apt finds the servers in the cache, as it would on a mirror.
+  bare: {
+    packages: TOOLS,
+    download: () => `--reinstall ${SERVERS} ${installedPostgresPackages()}`,
+    script: `
+      printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d
+      echo 'Dir::State::Lists "${CACHE}/lists"; Dir::Cache "${CACHE}/apt";' >/etc/apt/apt.conf.d/zz-test-cache
+      rm -rf /etc/postgresql /var/lib/postgresql
+      ${APT} purge openssh-server postgresql-common`,
+  },
+  // sshd and PostgreSQL are installed, and stopped.
+  servers: {
+    parent: 'bare',
+    script: `${APT} install --no-install-recommends ${SERVERS}`,
+  },
+  // Provisioned, with its seed in /root/seed.
+  mother: {
+    parent: 'servers',
+    inputs: ['dist', 'templates'],
+    script: `${START_SERVICES} && ${ROOT}/dist/cli/colibri-bridge.js mother --yes --seed /root/seed --address 127.0.0.1 && ${STOP_POSTGRES}`,
+  },
+  browser: { packages: 'chromium fonts-dejavu-core', script: ':' },
+}
+
+export function canMakeHosts() {
+  return spawnSync(THROWAWAY_HOST, ['true'], { cwd: ROOT }).status === 0
+}
+
+/** Returns the image's folder, and builds it first if need be. */
+export function ensureImage(name) {
+  const { parent, packages, download, inputs = [], script } = RECIPES[name]
+  const from = parent ? ensureImage(parent) : undefined
+  const key = createHash('sha256').update(`${from} ${packages} ${script} ${statSync('/var/lib/dpkg/status').mtimeMs}`)
+  for (const file of inputs.flatMap(filesBelow)) key.update(readFileSync(file))
+  const image = join(CACHE, `images/${name}-${key.digest('hex').slice(0, 12)}`)
+  if (existsSync(image)) return image
+
+  for (const folder of ['images', 'lists/partial', 'apt/archives/partial']) {
+    mkdirSync(join(CACHE, folder), { recursive: true, mode: 0o700 })
+  }
+  if (inputs.length > 0) dropStaleImages(name)
+  const install = packages ? `install --no-install-recommends ${packages}` : undefined
+  if (install) {
+    const fetches = [install, ...(download ? [`install ${download()}`] : [])]
+    const commands = [`${APT} update || :`, ...fetches.map((words) => `${APT} --download-only ${words}`)]
+    quietly('flock', [join(CACHE, 'lock'), 'sh', '-ec', commands.join('\n')], process.env)
+  }
+  const unfinished = `${image}.${randomUUID()}`
+  const flags = [...(from ? ['--from', from] : []), '--save', unfinished]
+  // Some images empty apt's cache after each install, and the next install needs it.
+  const whole = ['rm -f /etc/apt/apt.conf.d/docker-clean', script, install && `${APT} ${install}`].filter(Boolean)
+  quietly(THROWAWAY_HOST, [...flags, 'bash', '-ec', whole.join('\n')], {
+    ...HOST_ENV,
+    DEBIAN_FRONTEND: 'noninteractive',
+  })
+  rmSync(join(unfinished, CACHE), { recursive: true, force: true })
+  // Another test file may have built the same image meanwhile.
+  if (existsSync(image)) rmSync(unfinished, { recursive: true })
+  else renameSync(unfinished, image)
+  return image
+}
+
+function installedPostgresPackages() {
+  const selections = execFileSync('dpkg', ['--get-selections'], { encoding: 'utf8' })
+  return selections.match(/^postgresql-(common|\d+)(?=\s+install$)/gm)?.join(' ') ?? ''
+}
+
+function filesBelow(folder) {
+  const paths = readdirSync(join(ROOT, folder), { recursive: true }).map((path) => join(ROOT, folder, path))
+  return paths.filter((path) => statSync(path).isFile()).sort()
+}
+
+function dropStaleImages(name) {
+  for (const entry of readdirSync(join(CACHE, 'images'))) {
+    const path = join(CACHE, 'images', entry)
+    if (entry.startsWith(`${name}-`) && Date.now() - statSync(path).ctimeMs > 3_600_000) {
+      rmSync(path, { recursive: true, force: true })
+    }
+  }
+}
+
+function quietly(program, args, env) {
+  const { status, stdout, stderr } = spawnSync(program, args, { cwd: ROOT, env, encoding: 'utf8', maxBuffer: 1e8 })
+  if (status !== 0) throw new Error(`Could not build a host image:\n${stdout.slice(-3000)}${stderr.slice(-3000)}`)
+}

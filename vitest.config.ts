@@ -1,0 +1,33 @@
+import { defineConfig } from 'vitest/config'
+import { canMakeHosts } from './test/host/images.ts'
+import { insidePool } from './test/host/inside-pool.ts'
+
+const limits = { testTimeout: 120_000, hookTimeout: 240_000 }
+const project = (name, test) => ({ test: { name, ...limits, ...test } })
+
+const unit = project('unit', { include: ['test/**/*.test.ts'], exclude: ['**/*.{host,inside,browser}.test.ts'] })
+const onHosts = [
+  // These start throwaway hosts and drive them from outside.
+  project('host', { include: ['test/**/*.host.test.ts'] }),
+  // These run on a throwaway host themselves.
+  project('inside', { include: ['test/**/*.inside.test.ts'], pool: insidePool('servers') }),
+  project('browser', { include: ['test/**/*.browser.test.ts'], pool: insidePool('browser') }),
+]
+
+const hostsWork = canMakeHosts()
+if (!hostsWork) {
+  const notice = 'No throwaway host can be made here: that takes root on Debian, with namespaces and overlayfs.'
+  if (process.env.CI) throw new Error(notice)
+  process.on('exit', () =>
+    console.error(`\n!!! SKIPPED: every test against real sshd and PostgreSQL.\n!!! ${notice}\n`),
+  )
+}
+
+export default defineConfig({
+  test: {
+    globalSetup: 'test/host/global-setup.ts',
+    // Host tests spend much of their time waiting.
+    maxWorkers: 4,
+    projects: hostsWork ? [unit, ...onHosts] : [unit],
+  },
+})
