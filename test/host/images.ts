@@ -15,7 +15,8 @@ export const HOST_ENV = {
 }
 
 // pg_ctl, because Debian's own wrapper sleeps for two seconds after the server is up.
-export const START_POSTGRES = `(cd / && v=$(ls /etc/postgresql | tail -1) && runuser -u postgres -- \
+export const START_POSTGRES = `(cd / && install -d -m 2775 -o postgres -g postgres /run/postgresql &&
+  v=$(ls /etc/postgresql | tail -1) && runuser -u postgres -- \
   /usr/lib/postgresql/$v/bin/pg_ctl start -sw -D /var/lib/postgresql/$v/main \
   -l /var/log/postgresql/postgresql-$v-main.log -o "-c config_file=/etc/postgresql/$v/main/postgresql.conf")`
 export const STOP_POSTGRES = 'service postgresql stop >/dev/null'
