@@ -1,0 +1,100 @@
+import pg from 'pg'
+import { codeOf, messageOf } from '../errors.ts'
+import { ACCOUNT, DATABASE } from '../names.ts'
+import { RPC, RpcError } from '../rpc/errors.ts'
+import { readBridgeConfig } from './config.ts'
+
+const CONNECT_TIMEOUT_MS = 4000
+const STATEMENT_TIMEOUT_MS = 20_000
+const SLOT_WAIT_MS = 30_000
+/** The role has few connections, so an idle session gives its own back, and a busy one lets others have a turn. */
+const IDLE_RELEASE_MS = 1000
+const TURN_SECONDS = 5
+
+const TOO_MANY_CONNECTIONS = '53300'
+const KEY_REFUSED = 'CB001'
+
+let pool: pg.Pool | undefined
+let lastCall: Promise<unknown> = Promise.resolve()
+
+/**
+ * Runs `work` on the hive's database, one call at a time and in the order of asking.
+ * A single statement commits by itself; with `transaction`, all of `work` commits or rolls back as one.
+ */
+export function withDatabase<Result>(
+  work: (client: pg.ClientBase) => Promise<Result>,
+  transaction?: 'COMMIT' | 'ROLLBACK',
+): Promise<Result> {
+  const call = lastCall.then(async () => {
+    const client = await connect()
+    try {
+      if (transaction) await client.query('BEGIN')
+      const result = await work(client)
+      if (transaction) await client.query(transaction)
+      client.release()
+      return result
+    } catch (error) {
+      client.release(true)
+      throw explain(error)
+    }
+  })
+  lastCall = call.catch(() => {})
+  return call
+}
+
+/** Says goodbye to PostgreSQL, which otherwise logs a lost connection. */
+export async function closeDatabase(): Promise<void> {
+  await pool?.end()
+}
+
+async function connect(): Promise<pg.PoolClient> {
+  pool ??= createPool()
+  const deadline = Date.now() + SLOT_WAIT_MS
+  for (let pause = 25; ; pause = Math.min(2 * pause, 1000)) {
+    try {
+      return await pool.connect()
+    } catch (error) {
+      if (codeOf(error) !== TOO_MANY_CONNECTIONS || Date.now() > deadline) throw explain(error)
+      await new Promise((resolve) => setTimeout(resolve, pause * (0.5 + Math.random())))
+    }
+  }
+}
+
+function createPool(): pg.Pool {
+  const { socketDir, port } = readBridgeConfig()
+  const created = new pg.Pool({
+    host: socketDir,
+    port,
+    user: ACCOUNT,
+    database: DATABASE,
+    ssl: false,
+    // Peer authentication needs none. Being asked for one means that our pg_hba rule did not match.
+    password: () =>
+      Promise.reject(new RpcError(RPC.internalError, 'Peer authentication failed: PostgreSQL asks for a password')),
+    application_name: 'colibri-bridge',
+    // Names are settled by looking again after a lock, and success is reported only once it is on disk.
+    options: '-c default_transaction_isolation=read\\ committed -c synchronous_commit=on -c jit=off',
+    statement_timeout: STATEMENT_TIMEOUT_MS,
+    query_timeout: STATEMENT_TIMEOUT_MS + 2000,
+    max: 1,
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    idleTimeoutMillis: IDLE_RELEASE_MS,
+    maxLifetimeSeconds: TURN_SECONDS,
+  })
+  // The pool drops a connection that breaks, and the next call makes a new one.
+  return created.on('error', () => {}).on('connect', (client) => client.on('error', () => {}))
+}
+
+function explain(error: unknown): RpcError {
+  if (error instanceof RpcError) return error
+  const state = error instanceof pg.DatabaseError ? (error.code ?? '') : undefined
+  const message = messageOf(error)
+  if (state === KEY_REFUSED) return new RpcError(RPC.keyRefused, `rejected: ${message}`)
+  if (state === undefined || state.startsWith('57P')) {
+    return new RpcError(RPC.unavailable, `PostgreSQL on mother is down or not answering: ${message}`)
+  }
+  if (/^(08|25|40|53|55|57)/.test(state))
+    return new RpcError(RPC.unavailable, `PostgreSQL cannot take the call now: ${message}`)
+  if (state.startsWith('22')) return new RpcError(RPC.invalidParams, `PostgreSQL cannot store a value: ${message}`)
+  return new RpcError(RPC.internalError, `PostgreSQL refused: ${message}`)
+}

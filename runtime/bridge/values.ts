@@ -1,0 +1,23 @@
+// The kinds of value that registrations and cost reports share.
+import * as z from 'zod/mini'
+
+export const HOSTNAME_PATTERN = /^[A-Za-z0-9_][A-Za-z0-9._-]{0,252}$/
+const HOSTNAME_RULE = 'must be a hostname: up to 253 letters, digits, dots, hyphens and underscores'
+
+export const hostname = z.string(HOSTNAME_RULE).check(z.regex(HOSTNAME_PATTERN, HOSTNAME_RULE))
+
+export function shortText(limit: number): z.ZodMiniString<string> {
+  const rule = `must be a string of at most ${limit} characters`
+  return z.string(rule).check(z.maxLength(limit, rule))
+}
+
+/** Firmware pads strings with NUL, and PostgreSQL stores neither that nor half a surrogate pair. */
+export function storableText(text: string): string {
+  return text.replaceAll('\0', '').replace(/\p{Surrogate}/gu, '\ufffd')
+}
+
+/** The same for each string of a JSON text. Its numbers keep their digits, which parsing would round. */
+export function storableJson(json: string): string {
+  if (!json.includes('\\u')) return json
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"/g, (quoted) => JSON.stringify(storableText(JSON.parse(quoted))))
+}

@@ -1,0 +1,17 @@
+import { closeSync, existsSync, openSync, readSync } from 'node:fs'
+
+/** Every launcher of ours holds this near its start. */
+const MARK = '# Installed by colibri-bridge'
+
+/** Whether somebody else's program has this path. */
+export function isForeignProgram(path: string): boolean {
+  if (!existsSync(path)) return false
+  const head = Buffer.alloc(256)
+  const file = openSync(path, 'r')
+  try {
+    readSync(file, head)
+  } finally {
+    closeSync(file)
+  }
+  return !head.includes(MARK)
+}

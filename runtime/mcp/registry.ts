@@ -1,0 +1,50 @@
+import { readFileSync } from 'node:fs'
+import * as z from 'zod/mini'
+import { codeOf, messageOf } from '../errors.ts'
+import { checkFields } from '../rpc/fields.ts'
+import { isObject } from '../rpc/requests.ts'
+import { decodeText } from '../text.ts'
+
+const entrySchema = z.object(
+  {
+    command: z.string('must be the path of a program').check(z.minLength(1, 'must be the path of a program')),
+    args: z.nullish(z.array(z.string('must be a string'), 'must be a list of strings')),
+    env: z.nullish(z.record(z.string(), z.string('must be a string'), 'must be an object of strings')),
+  },
+  'must be an object',
+)
+
+export type ServerEntry = z.output<typeof entrySchema>
+
+/** The file as it stands. Entries are checked one by one, so that a bad one costs only itself. */
+export interface Registry extends Record<string, unknown> {
+  servers: Record<string, unknown>
+}
+
+/** A missing file is an empty registry. A damaged one throws, without quoting it, because `env` holds secrets. */
+export function readRegistry(path: string): Registry {
+  let text: string
+  try {
+    text = decodeText(readFileSync(path))
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return { servers: {} }
+    throw error
+  }
+  let registry: unknown
+  try {
+    registry = JSON.parse(text)
+  } catch (error) {
+    const position = /at position (\d+)/.exec(messageOf(error))?.[1]
+    const place = position ? ` (line ${text.slice(0, Number(position)).split('\n').length})` : ''
+    throw new Error(`${path} is not valid JSON in UTF-8${place}`)
+  }
+  const servers = isObject(registry) && (registry.servers ?? {})
+  if (!isObject(servers)) throw new Error(`${path} must hold an object such as {"servers": {}}`)
+  return { ...(registry as object), servers }
+}
+
+/** Throws the reason why an entry must not be started. */
+export function startableEntry(entry: unknown): ServerEntry {
+  if (isObject(entry) && 'jail' in entry) throw new Error('it asks for a jail, which this host program cannot provide')
+  return checkFields(entrySchema, entry)
+}

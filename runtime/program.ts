@@ -1,0 +1,17 @@
+import { closeDatabase } from './bridge/database.ts'
+import { errorReply } from './rpc/errors.ts'
+
+/** Runs a program of the bridge to its end. `work` returns whether it succeeded; what it throws goes to stderr as JSON-RPC. */
+export async function runProgram(work: () => Promise<boolean>): Promise<never> {
+  // The caller is gone, and nobody is left to tell.
+  process.stdout.on('error', () => process.exit(1))
+  // Leaving through exit() ends the hosted servers too.
+  for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1))
+  const succeeded = await work().catch((error) => {
+    process.stderr.write(`${JSON.stringify(errorReply(null, error))}\n`)
+    return false
+  })
+  await Promise.all([closeDatabase(), new Promise((flushed) => process.stdout.write('', flushed))])
+  // An open stdin would keep the process alive.
+  process.exit(succeeded ? 0 : 1)
+}

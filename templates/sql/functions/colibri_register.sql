@@ -1,0 +1,75 @@
+-- Stores a registration, and returns the row's hostname and capabilities.
+-- A trial is one that the caller will roll back. It takes no sequence value, which a rollback would not return.
+CREATE OR REPLACE FUNCTION colibri_register(
+  caller_key text, trial boolean, host text, new_type text, machine text, profile jsonb, heartbeat integer
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+  node_key text := colibri_admit(caller_key, true);
+  row_id bigint;
+  row_name text;
+  locked boolean := false;
+  wrapped boolean := false;
+  attempt integer := 0;
+  stored record;
+BEGIN
+  host := coalesce(node_key, host);
+  LOOP
+    row_id := colibri_node_of(node_key, host, machine);
+    IF row_id IS NULL AND machine IS NULL AND node_key IS NULL THEN
+      -- Without a machine_id, the caller is taken for the machine that has the name, or else for an earlier such caller.
+      SELECT id INTO row_id FROM hive_nodes
+      WHERE (hostname = host OR claimed_hostname = host AND machine_id IS NULL)
+        AND NOT EXISTS (SELECT FROM hive_keys WHERE name = hostname AND kind = 'node')
+      ORDER BY hostname = host DESC LIMIT 1;
+    END IF;
+    EXIT WHEN locked OR row_id IS NOT NULL AND (machine IS NULL OR node_key IS NOT NULL);
+    EXIT WHEN (SELECT machine_id = machine FROM hive_nodes WHERE id = row_id);
+    -- Who owns a name is about to change. Such calls take turns, with each other and with cost reports.
+    PERFORM pg_advisory_xact_lock(hashtext('colibri names'));
+    locked := true;
+  END LOOP;
+
+  row_name := host;
+  WHILE row_id IS NULL AND node_key IS NULL AND (
+    EXISTS (SELECT FROM hive_nodes WHERE hostname = row_name)
+    OR EXISTS (SELECT FROM hive_keys WHERE name = row_name AND kind = 'node')
+  ) LOOP
+    row_name := left(host, 246) || '-' || left(encode(sha256(convert_to(concat(machine, attempt), 'UTF8')), 'hex'), 6);
+    attempt := attempt + 1;
+  END LOOP;
+
+  LOOP
+    BEGIN
+      IF row_id IS NULL THEN
+        INSERT INTO hive_nodes (id, hostname, claimed_hostname, node_type, machine_id, hw_profile, status, last_seen,
+                                key_fingerprint, heartbeat_seconds)
+        OVERRIDING SYSTEM VALUE
+        VALUES (CASE WHEN trial THEN -pg_backend_pid() ELSE nextval(pg_get_serial_sequence('hive_nodes', 'id')) END,
+                row_name, nullif(host, row_name), new_type, machine, profile, 'online', now(), caller_key, heartbeat)
+        RETURNING id, hostname, capabilities INTO stored;
+      ELSE
+        UPDATE hive_nodes
+        SET node_type = new_type, machine_id = coalesce(machine, machine_id), hw_profile = profile, status = 'online',
+            last_seen = now(), key_fingerprint = caller_key, heartbeat_seconds = coalesce(heartbeat, heartbeat_seconds)
+        WHERE id = row_id
+        RETURNING id, hostname, capabilities INTO STRICT stored;
+      END IF;
+      EXIT;
+    EXCEPTION WHEN data_exception THEN
+      -- An adopted derive_capabilities() may choke on the profile. Wrapped, it passes, and colibri_own_rules() unwraps it.
+      IF wrapped OR NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = 'colibri_own_rules'::regproc AND tgenabled <> 'D') THEN
+        RAISE;
+      END IF;
+      profile := jsonb_build_object('colibri_wrapped', profile);
+      wrapped := true;
+    END;
+  END LOOP;
+
+  IF locked THEN
+    UPDATE task_costs SET node_id = stored.id
+    WHERE node_id IS NULL AND node_hostname IN (host, stored.hostname)
+      AND (machine_id IS NULL OR machine IS NULL OR machine_id = machine OR node_key IS NOT NULL)
+      AND colibri_node_of(key_name, node_hostname, machine_id) = stored.id;
+  END IF;
+  RETURN json_build_object('hostname', stored.hostname, 'capabilities', stored.capabilities);
+END $$;

@@ -1,0 +1,30 @@
+-- Stores an array of cost reports, and returns how many were new. For `trial`, see colibri_register().
+CREATE OR REPLACE FUNCTION colibri_report(caller_key text, trial boolean, reports jsonb) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+  node_key text := colibri_admit(caller_key, true);
+  row_ids regclass := pg_get_serial_sequence('task_costs', 'id');
+  added bigint;
+BEGIN
+  -- Either this sees a node that is registering right now, or that registration sees these reports.
+  PERFORM pg_advisory_xact_lock_shared(hashtext('colibri names'));
+  INSERT INTO task_costs (id, node_id, node_hostname, key_name, machine_id, report_id, task_id, provider, model,
+                          input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd, success,
+                          screenshot_uuid, finished_at, extra_fields)
+  OVERRIDING SYSTEM VALUE
+  SELECT CASE WHEN trial THEN -place ELSE nextval(row_ids) END,
+         colibri_node_of(node_key, coalesce(node_key, node_hostname), nullif(machine_id, '')),
+         coalesce(node_key, node_hostname), node_key, nullif(machine_id, ''), nullif(report_id, ''), task_id, provider, model,
+         (report ->> 'input_tokens')::numeric, (report ->> 'output_tokens')::numeric,
+         coalesce((report ->> 'cache_read_tokens')::numeric, 0), coalesce((report ->> 'cache_write_tokens')::numeric, 0),
+         coalesce(report ->> 'cost_usd', report ->> 'cost')::numeric, success, screenshot_uuid, coalesce(finished_at, now()),
+         nullif(report - '{node_hostname,machine_id,report_id,task_id,provider,model,input_tokens,output_tokens,
+           cache_read_tokens,cache_write_tokens,cost_usd,cost,success,screenshot_uuid,finished_at}'::text[], '{}')
+  FROM jsonb_array_elements(reports) WITH ORDINALITY AS given (report, place),
+       jsonb_to_record(report) AS fields (node_hostname text, machine_id text, report_id text, task_id text, provider text,
+                                          model text, success boolean, screenshot_uuid text, finished_at timestamptz)
+  ON CONFLICT (report_id, node_hostname, coalesce(key_name, ''), coalesce(machine_id, '')) WHERE report_id IS NOT NULL
+  DO NOTHING;
+  GET DIAGNOSTICS added = ROW_COUNT;
+  RETURN added;
+END $$;
