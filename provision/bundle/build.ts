@@ -3,8 +3,10 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { KIT_ROOT } from '../host/kit.ts'
 import { bundleCommands, bundleRuntime } from './esbuild.ts'
+import { SOURCES_STAMP, sourcesHash } from './runtime-file.ts'
 
 const [runtime, cli] = await Promise.all([bundleRuntime(), bundleCommands()])
+runtime.set(SOURCES_STAMP, Buffer.from(sourcesHash()))
 rmSync(join(KIT_ROOT, 'dist'), { recursive: true, force: true })
 for (const [name, bundle] of Object.entries({ runtime, cli })) {
   const folder = join(KIT_ROOT, 'dist', name)

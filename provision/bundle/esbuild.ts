@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import { existsSync, readdirSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import { type BuildOptions, build } from 'esbuild'
@@ -7,8 +8,17 @@ import { KIT_ROOT } from '../host/kit.ts'
 export type Bundle = Map<string, Buffer>
 
 /** One self-contained CommonJS file for each program in runtime/bin. */
-export function bundleRuntime(): Promise<Bundle> {
-  return bundle({ entryPoints: sourcesIn('runtime/bin'), format: 'cjs', outExtension: { '.js': '.cjs' } })
+export async function bundleRuntime(): Promise<Bundle> {
+  const programs = await bundle({
+    entryPoints: sourcesIn('runtime/bin'),
+    format: 'cjs',
+    outExtension: { '.js': '.cjs' },
+  })
+  for (const [name, code] of programs) {
+    // For cacheLabel().
+    programs.set(name, Buffer.from(`${code}// ${createHash('sha256').update(code).digest('hex')}\n`))
+  }
+  return programs
 }
 
 /** The installed command, and one entry for each file at the top of provision/ and checks/. */
@@ -40,6 +50,10 @@ async function bundle(options: BuildOptions): Promise<Bundle> {
     outdir: 'dist',
     minifyWhitespace: true,
     minifySyntax: true,
+    // A crash prints the line that it happened on.
+    lineLimit: 200,
+    // The same bytes wherever the checkout lies.
+    preserveSymlinks: true,
     // pg and ssh2 try these native add-ons and work without them.
     external: ['esbuild', 'pg-native', 'cpu-features', '*.node'],
     ...options,

@@ -1,6 +1,7 @@
 import { type ParseArgsConfig, parseArgs } from 'node:util'
 import chalk, { chalkStderr } from 'chalk'
 import { codeOf, messageOf } from '../../runtime/errors.ts'
+import { Obstacle } from '../host/obstacle.ts'
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, changesPending: 3 } as const
 
@@ -58,8 +59,9 @@ export async function runCommand<const Flags extends Record<string, Flag>>(comma
     else process.exitCode = await command.run(values as FlagValues<Flags>, positionals)
   } catch (error) {
     const misused = error instanceof UsageError || codeOf(error)?.startsWith('ERR_PARSE_ARGS')
-    if (args.includes('--json')) printJson({ ok: false, ...command.emptyResult, error: messageOf(error) })
-    console.error(`${chalkStderr.red('error:')} ${messageOf(error)}${misused ? '\nSee --help.' : ''}`)
+    const advice = misused ? 'See --help.' : error instanceof Obstacle ? error.advice : undefined
+    if (args.includes('--json')) printJson({ ok: false, ...command.emptyResult, error: messageOf(error), advice })
+    console.error(`${chalkStderr.red('error:')} ${messageOf(error)}${advice ? `\n${advice}` : ''}`)
     process.exitCode = misused ? EXIT.usage : EXIT.failed
   }
 }

@@ -1,0 +1,34 @@
+import { createHash } from 'node:crypto'
+import { existsSync, readdirSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { KIT_ROOT } from '../host/kit.ts'
+import type { Bundle } from './esbuild.ts'
+
+/** The file of dist/runtime that says which sources it was built from. */
+export const SOURCES_STAMP = 'sources.sha256'
+const BUILT = join(KIT_ROOT, 'dist/runtime')
+
+let rebuilt: Promise<Bundle | undefined> | undefined
+
+/** A file of the bundled runtime. Where a checkout has moved on since its last build, it is bundled anew, in memory. */
+export async function runtimeFile(name: string): Promise<Buffer> {
+  rebuilt ??= isBuildCurrent() ? Promise.resolve(undefined) : import('./esbuild.ts').then((it) => it.bundleRuntime())
+  return (await rebuilt)?.get(name) ?? readFileSync(join(BUILT, name))
+}
+
+function isBuildCurrent(): boolean {
+  const isCheckout = existsSync(join(KIT_ROOT, 'runtime'))
+  const stamp = join(BUILT, SOURCES_STAMP)
+  return !isCheckout || (existsSync(stamp) && readFileSync(stamp, 'utf8') === sourcesHash())
+}
+
+export function sourcesHash(): string {
+  const sources = readdirSync(join(KIT_ROOT, 'runtime'), { recursive: true, encoding: 'utf8' })
+    .filter((path) => path.endsWith('.ts'))
+    .map((path) => `runtime/${path}`)
+  const hash = createHash('sha256')
+  for (const path of ['package-lock.json', 'provision/bundle/esbuild.ts', ...sources.sort()]) {
+    if (existsSync(join(KIT_ROOT, path))) hash.update(path).update(readFileSync(join(KIT_ROOT, path)))
+  }
+  return hash.digest('hex')
+}

@@ -1,0 +1,68 @@
+import { realpathSync, type Stats, statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { fact } from './facts.ts'
+import { NotYet } from './obstacle.ts'
+import { look } from './shell.ts'
+
+export interface Owner {
+  uid: number
+  gid: number
+}
+
+export interface Account extends Owner {
+  name: string
+  home: string
+  shell: string
+}
+
+export const ROOT: Owner = { uid: 0, gid: 0 }
+
+export const isRoot = (): boolean => process.geteuid?.() === 0
+
+export function requireRoot(job: string): void {
+  if (!isRoot()) throw new Error(`${job} needs root. Nothing was changed.`)
+}
+
+export const findAccount = fact(async (name: string): Promise<Account | undefined> => {
+  const { ok, stdout } = await look`getent passwd ${name}`
+  const [, , uid, gid, , home = '', shell = ''] = stdout.trim().split(':')
+  return ok ? { name, uid: Number(uid), gid: Number(gid), home, shell } : undefined
+})
+
+export async function existingAccount(name: string): Promise<Account> {
+  const account = await findAccount(name)
+  if (!account) throw new NotYet(`the account ${name} does not exist`)
+  return account
+}
+
+/** Does one synchronous thing, such as connecting a socket, under another user id. It needs no sudo and no new process. */
+export function asUser<Result>({ uid }: Owner, act: () => Result): Result {
+  if (!isRoot()) return act()
+  process.seteuid?.(uid)
+  try {
+    return act()
+  } finally {
+    process.seteuid?.(0)
+  }
+}
+
+export const READ = 4
+export const EXECUTE = 1
+
+/** Whether the mode bits give `access` to an account; without one, to everybody. */
+export function permits(stats: Stats, access: number, account?: Owner): boolean {
+  const shift = stats.uid === account?.uid ? 6 : stats.gid === account?.gid ? 3 : 0
+  return ((stats.mode >> shift) & access) === access
+}
+
+/** A path and the folders above it, with symlinks resolved. */
+export function pathAndParents(path: string): string[] {
+  const chain = [realpathSync(path)]
+  for (let last = chain[0] as string; last !== '/'; last = dirname(last)) chain.push(dirname(last))
+  return chain
+}
+
+/** The path, or the folder above it, that denies the account its access. */
+export function barrierTo(path: string, access: number, account?: Owner): string | undefined {
+  return pathAndParents(path).findLast((step, height) => !permits(statSync(step), height ? EXECUTE : access, account))
+}

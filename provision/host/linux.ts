@@ -1,0 +1,110 @@
+import { existsSync, openSync, readdirSync, readFileSync } from 'node:fs'
+import { Obstacle } from './obstacle.ts'
+import { findProgram, look, run, shell } from './shell.ts'
+import type { Cluster, Server, System } from './system.ts'
+
+const PACKAGES: Record<Server, string> = { sshd: 'openssh-server', postgresql: 'postgresql' }
+const SOCKET_DIR = '/var/run/postgresql'
+const SECONDS_A_DAY = 86_400
+
+export function runsSystemd(): boolean {
+  return existsSync('/run/systemd/system')
+}
+
+export const linux: System = {
+  name: 'linux',
+  noLoginShell: '/usr/sbin/nologin',
+
+  async createAccount(name, home) {
+    const group = (await look`getent group ${name}`).ok ? ['--gid', name] : ['--user-group']
+    await run`useradd --system ${group} --no-create-home --home-dir ${home} --shell ${linux.noLoginShell} --password '*' ${name}`
+  },
+  changeAccount: (name, field, value) => run`usermod ${`--${field}`} ${value} ${name}`,
+  accountLock(name) {
+    const entries = readFileSync('/etc/shadow', 'utf8').split('\n')
+    const [, password = '!', , , , , , expiryDay] =
+      entries.find((line) => line.startsWith(`${name}:`))?.split(':') ?? []
+    if (expiryDay && Number(expiryDay) * SECONDS_A_DAY * 1000 <= Date.now()) return 'expired'
+    return password.startsWith('!') ? 'locked' : undefined
+  },
+  unlockAccount: (name) => run`usermod --password '*' --expiredate '' ${name}`,
+  removeAccount: (name) => run`userdel --force ${name}`,
+
+  async isInstalled(server) {
+    if (findProgram('dpkg')) {
+      const { stdout } = await look`dpkg -s ${server === 'sshd' ? PACKAGES.sshd : 'postgresql-common'}`
+      // An interrupted installation leaves programs without their configuration.
+      if (/^Status: .* (half-\w+|unpacked)$/m.test(stdout)) return false
+    }
+    if (server === 'sshd') return findProgram('sshd') !== undefined
+    return entriesOf('/usr/lib/postgresql').some((version) => existsSync(`/usr/lib/postgresql/${version}/bin/postgres`))
+  },
+  async install(server) {
+    if (!findProgram('apt-get')) {
+      throw new Obstacle(
+        `${server} is missing, and this host has no apt-get`,
+        `Install and start ${server}, then run this again.`,
+      )
+    }
+    await run`env DEBIAN_FRONTEND=noninteractive dpkg --configure --pending`
+    const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy', '-o', 'DPkg::Lock::Timeout=120']
+    const install = (): Promise<string> => run`${apt} install --no-remove --no-install-recommends ${PACKAGES[server]}`
+    // A fresh image has no package lists, and an old one has stale lists.
+    await install().catch(() => run`${apt} update`.then(install))
+  },
+  async isSshdRunning(port) {
+    // Connecting to find out would count against this host in sshd's penalties.
+    const listener = new RegExp(`^ *\\d+: \\w+:${port.toString(16).padStart(4, '0')} \\S+ 0A `, 'im')
+    return ['/proc/net/tcp', '/proc/net/tcp6'].some(
+      (table) => existsSync(table) && listener.test(readFileSync(table, 'utf8')),
+    )
+  },
+  startSshd() {
+    const unit = existsSync('/lib/systemd/system/ssh.service') ? 'ssh' : 'sshd'
+    return runsSystemd() ? run`systemctl enable --now ${unit}` : run`service ssh start`
+  },
+  async clusters() {
+    const managed = findProgram('pg_lsclusters') ? await debianClusters() : []
+    const others = entriesOf(SOCKET_DIR)
+      .map((name) => Number(/^\.s\.PGSQL\.(\d+)$/.exec(name)?.[1]))
+      .filter((port) => port && !managed.some((cluster) => cluster.port === port))
+    const start = async (): Promise<void> => {}
+    return [
+      ...managed,
+      ...others.map((port) => ({ name: `${port}`, socketDir: SOCKET_DIR, port, running: true, start })),
+    ]
+  },
+  async createCluster() {
+    const newest = Math.max(
+      ...entriesOf('/usr/lib/postgresql')
+        .filter((v) => existsSync(`/usr/lib/postgresql/${v}/bin/initdb`))
+        .map(Number),
+    )
+    await run`pg_createcluster ${newest} main -- --auth-local=peer --auth-host=scram-sha-256`
+  },
+
+  async lockFile(path) {
+    const file = openSync(path, 'a', 0o600)
+    // The lock belongs to the open file, so it outlasts flock and ends with this process.
+    const { ok, stderr } = await shell({ stdio: [file, 'pipe', 'pipe'] })`flock --exclusive 0`
+    if (!ok) throw new Error(`could not lock ${path}: ${stderr.trim()}`)
+    return file
+  },
+}
+
+async function debianClusters(): Promise<Cluster[]> {
+  const listed: { version: string; cluster: string; socketdir: string; port: string; running: number }[] = JSON.parse(
+    await run`pg_lsclusters --json`,
+  )
+  return listed.map(({ version, cluster, socketdir, port, running }) => ({
+    name: `${version}/${cluster}`,
+    socketDir: socketdir,
+    port: Number(port),
+    running: Boolean(running),
+    start: () => run`pg_ctlcluster ${version} ${cluster} start`,
+  }))
+}
+
+function entriesOf(folder: string): string[] {
+  return existsSync(folder) ? readdirSync(folder) : []
+}

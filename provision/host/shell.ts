@@ -1,0 +1,79 @@
+import { accessSync, constants } from 'node:fs'
+import { join } from 'node:path'
+import { type Options, type ProcessOutput, $ as zx } from 'zx/core'
+import { SYSTEM_PATH } from '../../runtime/names.ts'
+
+/** A look at the host that takes longer than this counts as hanging. */
+const LOOK_TIMEOUT_MS = 4000
+
+/** Quotes a word for any POSIX shell. */
+export function quote(word: string): string {
+  return /^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`
+}
+
+/** su and cron leave out the system's folders. */
+const searchPath = (): string => [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':')
+
+export function findProgram(name: string): string | undefined {
+  return searchPath()
+    .split(':')
+    .filter((folder) => folder.startsWith('/'))
+    .map((folder) => join(folder, name))
+    .find((path) => {
+      try {
+        accessSync(path, constants.X_OK)
+        return true
+      } catch {
+        return false
+      }
+    })
+}
+
+type Shell = (pieces: TemplateStringsArray, ...words: unknown[]) => Promise<ProcessOutput>
+
+/** zx on /bin/sh, because FreeBSD has no bash. No program gets the terminal, so none can wait for an answer. */
+export function shell(options: Partial<Options> = {}): Shell {
+  return async (pieces, ...words) => {
+    const env = {
+      ...process.env,
+      NODE_OPTIONS: undefined,
+      PATH: searchPath(),
+      LANGUAGE: 'C',
+      LC_MESSAGES: 'C',
+      ...options.env,
+    }
+    const base = { shell: '/bin/sh', prefix: 'exec ', postfix: '', quote, cwd: '/', quiet: true, nothrow: true }
+    const running = zx({ ...base, stdio: [options.input ? 'pipe' : 'ignore', 'pipe', 'pipe'], ...options, env })(
+      pieces,
+      ...words,
+    )
+    return running
+  }
+}
+
+/** Runs a program that only reads. It gives the output whatever the exit code, and throws if the program hangs. */
+export const look: Shell = async (pieces, ...words) => {
+  let timer: NodeJS.Timeout | undefined
+  const stop = new AbortController()
+  const hung = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => {
+      reject(new Error(`\`${commandText(pieces, words)}\` gave no answer within ${LOOK_TIMEOUT_MS / 1000} s`))
+      stop.abort()
+    }, LOOK_TIMEOUT_MS)
+  })
+  // In a process group of its own, so that the abort ends its children too.
+  const running = shell({ ac: stop, detached: true })(pieces, ...words)
+  return Promise.race([running, hung]).finally(() => clearTimeout(timer))
+}
+
+/** Runs a program and gives its stdout. A failure throws, with the end of what the program said. */
+export async function run(pieces: TemplateStringsArray, ...words: unknown[]): Promise<string> {
+  const { ok, exitCode, signal, stdout, stderr } = await shell()(pieces, ...words)
+  if (ok) return stdout
+  const said = (stderr.trim() || stdout.trim()).split('\n').slice(-8).join('\n')
+  throw new Error(`\`${commandText(pieces, words)}\` failed (${signal ?? `exit ${exitCode}`}): ${said}`)
+}
+
+function commandText(pieces: TemplateStringsArray, words: unknown[]): string {
+  return String.raw(pieces, ...words.map((word) => [word].flat().map(String).map(quote).join(' ')))
+}

@@ -1,0 +1,43 @@
+import { existsSync } from 'node:fs'
+import { freebsd } from './freebsd.ts'
+import { linux } from './linux.ts'
+
+export type Server = 'sshd' | 'postgresql'
+
+export interface Cluster {
+  /** What `--cluster` calls it. */
+  name: string
+  socketDir: string
+  port: number
+  running: boolean
+  start(): Promise<unknown>
+}
+
+/** All that differs between operating systems. */
+export interface System {
+  name: 'linux' | 'freebsd'
+  noLoginShell: string
+
+  createAccount(name: string, home: string): Promise<unknown>
+  changeAccount(name: string, field: 'shell' | 'home', value: string): Promise<unknown>
+  /** Why sshd may refuse the account whatever its key. Only root can tell. */
+  accountLock(name: string): 'locked' | 'expired' | undefined
+  /** Lets keys in, and no password. */
+  unlockAccount(name: string): Promise<unknown>
+  /** Leaves its files. */
+  removeAccount(name: string): Promise<unknown>
+
+  isInstalled(server: Server): Promise<boolean>
+  install(server: Server): Promise<unknown>
+  isSshdRunning(port: number): Promise<boolean>
+  /** Now, and at each boot. */
+  startSshd(): Promise<unknown>
+  clusters(): Promise<Cluster[]>
+  /** With peer authentication, never trust. */
+  createCluster(): Promise<unknown>
+
+  /** Waits for the exclusive lock on a file, and returns the descriptor that holds it. */
+  lockFile(path: string): Promise<number>
+}
+
+export const system: System = existsSync('/bin/freebsd-version') ? freebsd : linux

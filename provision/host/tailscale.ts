@@ -1,0 +1,24 @@
+import { fact } from './facts.ts'
+import { findProgram, look } from './shell.ts'
+
+export interface TailscaleNode {
+  HostName?: string
+  /** With a final dot. */
+  DNSName?: string
+  TailscaleIPs?: string[] | null
+  Online?: boolean
+}
+
+export interface TailscaleStatus {
+  BackendState: string
+  Self?: TailscaleNode | null
+  Peer?: Record<string, TailscaleNode | null> | null
+}
+
+/** Undefined on a host without Tailscale. */
+export const tailscaleStatus = fact(async (): Promise<TailscaleStatus | undefined> => {
+  if (!findProgram('tailscale')) return undefined
+  const { ok, stdout } = await look`tailscale status --json`
+  // It fails only when its daemon is not running.
+  return ok ? JSON.parse(stdout) : { BackendState: 'NoDaemon' }
+})

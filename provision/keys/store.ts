@@ -1,0 +1,57 @@
+// The table hive_keys, which says who may call. authorized_keys is derived from it.
+import { fingerprintOf, keyText, type PublicKey } from '../formats/public-key.ts'
+import type { Postgres } from '../postgres/admin.ts'
+
+export interface NewKey {
+  name: string
+  kind: 'shared' | 'node'
+  publicKey: PublicKey
+  fromPattern?: string | null
+  expiresAt?: Date | null
+}
+
+export interface HiveKey extends NewKey {
+  fingerprint: string
+  createdAt: Date
+  revokedAt: Date | null
+  lastUsedAt: Date | null
+}
+
+/** Starts the comment of a node key. Should the database be lost, the line alone says whose key it is. */
+export const NODE_COMMENT_PREFIX = 'colibri-node:'
+
+export function commentFor({ kind, name }: Pick<NewKey, 'kind' | 'name'>): string {
+  return kind === 'node' ? NODE_COMMENT_PREFIX + name : name
+}
+
+/** Oldest first, revoked ones included. None where the table is yet to be made. */
+export async function listKeys(postgres: Postgres): Promise<HiveKey[]> {
+  if ((await postgres.rows("SELECT FROM pg_class WHERE oid = to_regclass('hive_keys')")).length === 0) return []
+  const rows = await postgres.rows<Omit<HiveKey, 'publicKey'> & { text: string }>(
+    `SELECT fingerprint, name, kind, public_key AS text, from_pattern AS "fromPattern", created_at AS "createdAt",
+            expires_at AS "expiresAt", revoked_at AS "revokedAt", last_used_at AS "lastUsedAt"
+     FROM hive_keys ORDER BY created_at, name`,
+  )
+  return rows.map(({ text, ...key }) => {
+    const [type = '', base64 = ''] = text.split(' ')
+    return { ...key, publicKey: { type, base64, comment: commentFor(key) } }
+  })
+}
+
+export async function addKeys(postgres: Postgres, keys: NewKey[]): Promise<void> {
+  const rows = keys.map(({ name, kind, publicKey, fromPattern, expiresAt }) => ({
+    fingerprint: fingerprintOf(publicKey),
+    name,
+    kind,
+    public_key: keyText(publicKey),
+    from_pattern: fromPattern,
+    expires_at: expiresAt,
+  }))
+  const columns = 'fingerprint, name, kind, public_key, from_pattern, expires_at'
+  await postgres.use((client) =>
+    client.query(
+      `INSERT INTO hive_keys (${columns}) SELECT ${columns} FROM json_populate_recordset(NULL::hive_keys, $1)`,
+      [JSON.stringify(rows)],
+    ),
+  )
+}

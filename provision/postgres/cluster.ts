@@ -1,0 +1,46 @@
+import { existsSync } from 'node:fs'
+import { type BridgeConfig, readBridgeConfig } from '../../runtime/bridge/config.ts'
+import { Obstacle } from '../host/obstacle.ts'
+import { type Cluster, system } from '../host/system.ts'
+
+export function socketPath({ socketDir, port }: BridgeConfig): string {
+  return `${socketDir}/.s.PGSQL.${port}`
+}
+
+/** Where the bridge connects today, if this host is a mother already. */
+export function configuredCluster(): BridgeConfig | undefined {
+  try {
+    return readBridgeConfig()
+  } catch {
+    return undefined
+  }
+}
+
+/** The cluster that `choice` names, else PGPORT's, else the bridge's, else the only one. Undefined where there is none. */
+export async function chooseCluster(choice = process.env.PGPORT): Promise<Cluster | undefined> {
+  const clusters = await system.clusters()
+  const listed = clusters.map(({ name, port }) => `${name} (port ${port})`).join(', ') || 'none'
+  const advice = 'Pick one with --cluster NAME.'
+  if (choice) {
+    const chosen = clusters.find(({ name, port }) => choice === name || choice === String(port))
+    if (chosen) return chosen
+    throw new Obstacle(`there is no PostgreSQL cluster ${choice}; this host has ${listed}`, advice)
+  }
+  const configured = configuredCluster()
+  const inUse = clusters.find(({ port }) => port === configured?.port)
+  if (inUse) return inUse
+  if (clusters.length > 1) throw new Obstacle(`this host has several PostgreSQL clusters: ${listed}`, advice)
+  // A cluster that the system does not manage: making another would hide the hive's data.
+  if (
+    configured &&
+    clusters.length === 0 &&
+    existsSync(configured.socketDir) &&
+    !(await system.isInstalled('postgresql'))
+  ) {
+    throw new Obstacle(
+      `PostgreSQL does not listen on ${socketPath(configured)}`,
+      'Start it, or remove bridge.json to set up a new one.',
+    )
+  }
+  return clusters[0]
+}

@@ -1,0 +1,70 @@
+import { messageOf } from '../../runtime/errors.ts'
+import { NotYet, Obstacle } from '../host/obstacle.ts'
+import { hostKeys, localEndpoint } from '../host/sshd.ts'
+import { probeKeyPair } from '../keys/mother-keys.ts'
+import { type Call, type CallResult, withSsh } from './ssh.ts'
+
+const ROUND_TRIP_TIMEOUT_MS = 45_000
+const HOSTNAME = 'colibri-probe.invalid'
+
+export const SAMPLE_REGISTRATION = `${JSON.stringify({
+  jsonrpc: '2.0',
+  id: 1,
+  method: 'tools/call',
+  params: {
+    name: 'node_register',
+    arguments: { hostname: HOSTNAME, hw_profile: { colibri: { ram_gb: 32, gpus: [] } } },
+  },
+})}\n`
+
+export const SAMPLE_REPORT = JSON.stringify({
+  node_hostname: HOSTNAME,
+  task_id: 'probe',
+  provider: 'probe',
+  model: 'probe',
+  input_tokens: 0,
+  output_tokens: 0,
+  cost_usd: 0,
+  success: true,
+})
+
+/** Logs in to this mother with the probe key, whose calls are rolled back. */
+export async function withProbe<Result>(timeoutMs: number, work: (call: Call) => Promise<Result>): Promise<Result> {
+  const privateKey = probeKeyPair()?.privateKey
+  if (!privateKey) throw new NotYet('there is no probe key')
+  return withSsh({ ...(await localEndpoint()), privateKey, hostKeys: await hostKeys(), timeoutMs }, work)
+}
+
+/** Gives the capabilities that a registration's reply holds, and throws what went wrong instead. */
+export function capabilitiesIn(reply: CallResult): Record<string, unknown> {
+  try {
+    return JSON.parse(JSON.parse(reply.stdout).result.content[0].text).capabilities
+  } catch {
+    throw failureOf('node_register', reply)
+  }
+}
+
+export function failureOf(command: string, { code, stdout, stderr }: CallResult): Error {
+  const said = `${stdout}${stderr}`.trim()
+  const message = /"message":("(?:[^"\\]|\\.)*")/.exec(said)?.[1]
+  return new Error(
+    `${command} failed: ${message ? JSON.parse(message) : said.slice(-500) || `no output, exit ${code}`}`,
+  )
+}
+
+/** Registers through the MCP host and reports a cost, over real SSH. Returns what it proved. */
+export async function proveRoundTrip(): Promise<string> {
+  try {
+    await withProbe(ROUND_TRIP_TIMEOUT_MS, async (call) => {
+      const [registration, report] = await Promise.all([
+        call('', SAMPLE_REGISTRATION),
+        call('report-task-cost', SAMPLE_REPORT),
+      ])
+      if (!capabilitiesIn(registration).inference_tier) throw new Error('the node got no capabilities')
+      if (report.code !== 0 || report.stdout !== 'INSERT 0 1\n') throw failureOf('report-task-cost', report)
+    })
+  } catch (error) {
+    throw new Obstacle(`the SSH round trip failed: ${messageOf(error)}`, 'Find the cause: colibri-bridge doctor')
+  }
+  return 'a registration and a cost report went through sshd, and were rolled back'
+}

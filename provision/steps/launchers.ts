@@ -1,0 +1,86 @@
+// The small scripts in /usr/local/bin that start the runtime's programs.
+import { basename } from 'node:path'
+import { isForeignProgram } from '../../runtime/launcher.ts'
+import {
+  BIN_DIR,
+  FORCED_COMMAND,
+  HOME,
+  MCP_HOST,
+  REGISTER_TOOL,
+  RUNTIME_DIR,
+  SYSTEM_PATH,
+} from '../../runtime/names.ts'
+import { EXECUTE, permits } from '../host/accounts.ts'
+import { readIfThere, remove, statIfThere, writeWhole } from '../host/files.ts'
+import { template } from '../host/kit.ts'
+import { runtimeNode } from '../host/node-binary.ts'
+import { quote } from '../host/shell.ts'
+import { STATE_DIR, writePrivate } from '../host/state.ts'
+import { fileChanges, permissionChanges, removalChanges } from './file-changes.ts'
+import type { Change, Step } from './step.ts'
+
+/** Our MCP host's name on a machine whose colibri-mcp is somebody else's. */
+const SECOND_MCP_HOST = `${BIN_DIR}/colibri-bridge-mcp`
+
+const replacedPath = (path: string): string => `${STATE_DIR}/replaced/${basename(path)}`
+
+/** Where our MCP host is, or will be, on this machine. */
+export function ownMcpHost(): string {
+  return isForeignProgram(MCP_HOST) ? SECOND_MCP_HOST : MCP_HOST
+}
+
+async function launcherChanges(path: string, program: string): Promise<Change[]> {
+  const values = {
+    node: quote((await runtimeNode()).path),
+    runtimeDir: RUNTIME_DIR,
+    program,
+    home: HOME,
+    path: SYSTEM_PATH,
+  }
+  const content = template(path === FORCED_COMMAND ? 'bin/colibri-mcp-ssh' : 'bin/program', values)
+  const foreign = isForeignProgram(path)
+  const changes = await fileChanges({ path, content, mode: 0o755, noDiff: foreign, backUp: foreign })
+  if (!foreign) return changes
+  const keep = (): void => {
+    if (!statIfThere(replacedPath(path))) writePrivate(replacedPath(path), readIfThere(path) ?? '')
+  }
+  return [{ summary: `keep the old ${path} in ${replacedPath(path)}`, apply: keep }, ...changes]
+}
+
+function launcherRemoval(path: string): Change[] {
+  const old = readIfThere(replacedPath(path))
+  if (!old) return isForeignProgram(path) ? [] : removalChanges(path)
+  const apply = (): void => {
+    if (!isForeignProgram(path)) writeWhole(path, old, { uid: 0, gid: 0, mode: 0o755 })
+    remove(replacedPath(path))
+  }
+  return [{ summary: `put the old ${path} back`, apply }]
+}
+
+function launcherStep(id: string, path: string): Step {
+  return {
+    id,
+    title: `${path} starts the runtime`,
+    inspect: async () => ({ changes: await launcherChanges(path, basename(path)) }),
+    inspectRemoval: async () => ({ changes: launcherRemoval(path) }),
+  }
+}
+
+export const forcedCommandStep = launcherStep('forced-command', FORCED_COMMAND)
+export const registerToolStep = launcherStep('node-register', REGISTER_TOOL)
+
+/** Upstream's colibri-mcp is a compiled program with tools of its own, so it is never overwritten. */
+export const mcpHostStep: Step = {
+  id: 'mcp-host',
+  title: `${MCP_HOST} is there and executable`,
+  async inspect() {
+    const path = ownMcpHost()
+    const changes = await launcherChanges(path, 'colibri-mcp')
+    if (path === MCP_HOST) return { changes: [...changes, ...launcherRemoval(SECOND_MCP_HOST)] }
+    changes.push(
+      ...(await permissionChanges({ path: MCP_HOST, mode: 0o755, accepts: (stats) => permits(stats, EXECUTE) })),
+    )
+    return { changes, notes: [`${MCP_HOST} is not ours, and is kept. Ours is ${path}.`] }
+  },
+  inspectRemoval: async () => ({ changes: [MCP_HOST, SECOND_MCP_HOST].flatMap(launcherRemoval) }),
+}

@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { codeOf, messageOf } from '../../runtime/errors.ts'
+import { ACCOUNT, DATABASE } from '../../runtime/names.ts'
+import { PEER_RULE, shadowingLine, withoutPeerRule, withPeerRule } from '../formats/pg-hba.ts'
+import { existingAccount, type Owner } from '../host/accounts.ts'
+import { readIfThere, statIfThere, writeWhole } from '../host/files.ts'
+import { Obstacle } from '../host/obstacle.ts'
+import { recall, remember } from '../host/state.ts'
+import type { Postgres, ServerInfo } from '../postgres/admin.ts'
+import { connect } from '../postgres/connect.ts'
+import { fileChanges } from './file-changes.ts'
+import type { Change, Step } from './step.ts'
+
+const ADDED_RULE = 'added pg_hba rule'
+const RELOAD_WAIT_MS = 3000
+
+export function peerAuthStep(postgres: Postgres): Step {
+  return {
+    id: 'peer-auth',
+    title: `pg_hba lets ${ACCOUNT} in by peer, ahead of every other rule`,
+    async inspect() {
+      const server = await postgres.server()
+      if (!server)
+        return { changes: [{ summary: "add our rule to the new cluster's pg_hba", diff: `+${PEER_RULE}`, apply() {} }] }
+      await requireSoundHba(postgres)
+      const prove = (): Promise<void> => proveRule(server)
+      const [edit] = await editChanges(postgres, server, withPeerRule, prove)
+      if (edit) {
+        const shadow = shadowingLine(readIfThere(server.hbaFile)?.toString('latin1') ?? '')
+        const summary = `add our rule to ${server.hbaFile}${shadow ? `, ahead of line ${shadow}` : ''}, and reload`
+        const apply = (): unknown => {
+          remember(ADDED_RULE, server.hbaFile)
+          return edit.apply()
+        }
+        return { changes: [{ ...edit, summary, apply }] }
+      }
+      // A run may have been killed between writing and reloading.
+      const fault = await faultOfLiveRule(server, await isEditedSinceLoad(postgres, server))
+      const reloadAndProve = (): Promise<void> => reload(postgres).then(prove)
+      return { changes: fault ? [{ summary: `reload PostgreSQL: ${fault}`, apply: reloadAndProve }] : [] }
+    },
+    async inspectRemoval() {
+      const server = recall(ADDED_RULE) && (await postgres.server())
+      if (!server) return { changes: [] }
+      await requireSoundHba(postgres)
+      const [edit] = await editChanges(postgres, server, withoutPeerRule, async () => {})
+      const apply = async (): Promise<void> => {
+        await edit?.apply()
+        remember(ADDED_RULE, undefined)
+      }
+      return { changes: [{ summary: `take our rule out of ${server.hbaFile}, and reload`, diff: edit?.diff, apply }] }
+    },
+  }
+}
+
+/** A reload of a broken file reports success and keeps the old rules. The next start then fails. */
+export async function requireSoundHba(postgres: Postgres): Promise<void> {
+  const server = await postgres.server()
+  const [broken] = await postgres.rows<{ file: string | null; line: number; error: string | null }>(
+    "SELECT to_jsonb(rule) ->> 'file_name' AS file, line_number AS line, error FROM pg_hba_file_rules AS rule WHERE type IS NULL",
+    [],
+    'postgres',
+  )
+  if (!broken) return
+  const place = `line ${broken.line} of ${broken.file ?? server?.hbaFile}`
+  // What follows a colon is the line's own text, which may be a password.
+  const cause = broken.error?.includes('\ufeff')
+    ? 'it starts with a byte-order mark'
+    : broken.error?.replace(/: .*/s, '')
+  throw new Obstacle(
+    `PostgreSQL cannot read ${place}, and would not start again: ${cause ?? 'no reason given'}`,
+    `Mend ${place}.`,
+  )
+}
+
+/** The server checks the new file before the reload, and `prove` after it. If either fails, the old file is back. */
+async function editChanges(
+  postgres: Postgres,
+  { hbaFile: path }: ServerInfo,
+  edit: (text: string) => string,
+  prove: () => Promise<void>,
+): Promise<Change[]> {
+  const old = readIfThere(path)
+  const permissions = statIfThere(path)
+  if (!old || !permissions)
+    throw new Obstacle(`PostgreSQL names ${path}, which is not on this host`, 'Unset PGHOST, or point it here.')
+  const content = Buffer.from(edit(old.toString('latin1')), 'latin1')
+  const writes = await fileChanges({ path, content, mode: permissions.mode, accepts: () => true, backUp: true })
+  return writes.map((write) => ({
+    ...write,
+    async apply() {
+      await write.apply()
+      try {
+        await requireSoundHba(postgres)
+        await reload(postgres)
+        await prove()
+      } catch (error) {
+        writeWhole(path, old, permissions)
+        await reload(postgres)
+        throw new Error(`${messageOf(error)}. The old ${path} is back`)
+      }
+    },
+  }))
+}
+
+async function reload(postgres: Postgres): Promise<void> {
+  await postgres.rows('SELECT pg_reload_conf()', [], 'postgres')
+}
+
+async function isEditedSinceLoad(postgres: Postgres, { hbaFile }: ServerInfo): Promise<boolean> {
+  const [row] = await postgres.rows<{ loaded: Date }>('SELECT pg_conf_load_time() AS loaded', [], 'postgres')
+  return !row || (statIfThere(hbaFile)?.ctimeMs ?? 0) > row.loaded.getTime()
+}
+
+/** The reload is a signal, so it takes effect a moment later. */
+async function proveRule(server: ServerInfo): Promise<void> {
+  const deadline = Date.now() + RELOAD_WAIT_MS
+  for (let pause = 10; ; pause *= 2) {
+    await sleep(pause)
+    const fault = await faultOfLiveRule(server, true)
+    if (!fault) return
+    if (Date.now() > deadline) throw new Error(`after the reload, ${fault}`)
+  }
+}
+
+/** Trying an impostor leaves an error in the server's log, so it is done only where the rules may have changed. */
+async function faultOfLiveRule(server: ServerInfo, tryImpostor: boolean): Promise<string | undefined> {
+  const refusal = await refusalOf(server, await existingAccount(ACCOUNT))
+  if (refusal) return `${ACCOUNT} cannot connect: ${refusal}`
+  return tryImpostor && !(await refusalOf(server)) ? `any local user can connect as ${ACCOUNT}` : undefined
+}
+
+async function refusalOf({ socketDir, port }: ServerInfo, peer?: Owner): Promise<string | undefined> {
+  try {
+    await (await connect({ host: socketDir, port, database: DATABASE, user: ACCOUNT, peer, noPassword: true })).end()
+  } catch (error) {
+    // No free slot, no privilege and no database are all found after pg_hba has let the caller in.
+    if (!['53300', '42501', '3D000'].includes(codeOf(error) ?? '')) return messageOf(error)
+  }
+  return undefined
+}

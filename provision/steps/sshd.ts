@@ -1,0 +1,40 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { forgetFacts } from '../host/facts.ts'
+import { NotYet } from '../host/obstacle.ts'
+import { localEndpoint } from '../host/sshd.ts'
+import { system } from '../host/system.ts'
+import type { Step } from './step.ts'
+
+const START_WAIT_MS = 5000
+
+export const sshdStep: Step = {
+  id: 'sshd',
+  title: 'sshd is running',
+  async inspect() {
+    if (await isRunning()) return { changes: [] }
+    if (await system.isInstalled('sshd')) {
+      return {
+        changes: [{ summary: 'start sshd', question: 'sshd is not running. Start it, now and at boot?', apply: start }],
+      }
+    }
+    const question = 'sshd is not installed. Install and start it?'
+    return { changes: [{ summary: 'install sshd', question, apply: () => system.install('sshd') }] }
+  },
+}
+
+async function isRunning(): Promise<boolean> {
+  try {
+    return await system.isSshdRunning((await localEndpoint()).port)
+  } catch (error) {
+    if (error instanceof NotYet || !(await system.isInstalled('sshd'))) return false
+    throw error
+  }
+}
+
+async function start(): Promise<void> {
+  await system.startSshd()
+  forgetFacts()
+  // It turns into a daemon before it listens.
+  const deadline = Date.now() + START_WAIT_MS
+  while (!(await isRunning()) && Date.now() < deadline) await sleep(50)
+}

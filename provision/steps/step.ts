@@ -1,0 +1,35 @@
+/** One difference between the host and how it should be, with the way to close it. */
+export interface Change {
+  summary: string
+  diff?: string
+  /** The operator must agree to this first. */
+  question?: string
+  /** The bridge works without it. */
+  minor?: boolean
+  apply(): unknown
+}
+
+export interface Inspection {
+  changes: Change[]
+  /** What the operator should know, though nothing is changed for it. */
+  notes?: string[]
+}
+
+/** One fact about a healthy host. Inspecting only reads. It throws an Obstacle for what the kit must not mend. */
+export interface Step {
+  id: string
+  /** The fact, as a sentence. */
+  title: string
+  inspect(): Promise<Inspection>
+  /** What uninstalling would change. */
+  inspectRemoval?(): Promise<Inspection>
+}
+
+/** The steps that undo these, last one first. */
+export function removalOf(steps: Step[]): Step[] {
+  return steps
+    .toReversed()
+    .flatMap(({ id, inspectRemoval }) =>
+      inspectRemoval ? { id, title: 'nothing of ours is left', inspect: inspectRemoval } : [],
+    )
+}
