@@ -1,0 +1,66 @@
+import chalk from 'chalk'
+import { sizeText } from '../../provision/media/disk.ts'
+import { printable } from '../../runtime/text.ts'
+import type { Key } from './formats.ts'
+
+export interface Place {
+  path: string
+  /** In a compressed file, this counts unpacked bytes. */
+  offset?: number
+  line?: number
+  partition?: number
+  inSeed?: boolean
+  /** The compression that was undone. */
+  inside?: string
+}
+
+export interface Report {
+  keys: (Place & Key)[]
+  unseen: (Place & { reason: string })[]
+  files: number
+  bytes: number
+}
+
+export interface Verdict {
+  ok: boolean
+  findings: Report['keys']
+  allowed: Report['keys']
+  unseen: Report['unseen']
+  files: number
+  bytes: number
+}
+
+export function judge({ keys, unseen, files, bytes }: Report, allow: string[], allowSeed: boolean): Verdict {
+  const exempt = ({ inSeed }: Place): boolean => allowSeed && inSeed === true
+  const isAllowed = (key: Place & Key): boolean => exempt(key) || allow.includes(key.fingerprint)
+  const findings = keys.filter((key) => !isAllowed(key))
+  const hidden = unseen.filter((place) => !exempt(place))
+  const ok = findings.length + hidden.length === 0
+  return { ok, findings, allowed: keys.filter(isAllowed), unseen: hidden, files, bytes }
+}
+
+export function verdictText({ ok, findings, allowed, unseen, files, bytes }: Verdict): string {
+  const keyLine = (key: Place & Key): string => `${placeText(key)}: ${printable(key.kind)}, ${key.fingerprint}`
+  const count = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? '' : 's'}`
+  return [
+    ...allowed.map((key) => `${chalk.dim('allowed    ')} ${keyLine(key)}`),
+    ...findings.map((key) => `${chalk.red('private key')} ${keyLine(key)}`),
+    ...unseen.map((place) => `${chalk.yellow('not checked')} ${placeText(place)}: ${printable(place.reason)}`),
+    ok &&
+      `${chalk.green('pass:')} no ${allowed.length ? 'other ' : ''}private key in ${count(files, 'file')}, ${sizeText(bytes)}`,
+    findings.length > 0 &&
+      `${chalk.red('fail:')} ${count(findings.length, 'private key')}. Remove each and build the image anew, or accept a harmless one with --allow FINGERPRINT.`,
+    findings.some(({ inSeed }) => inSeed) && 'For a personal stick, --allow-seed accepts the seed partition.',
+    unseen.length > 0 &&
+      `${chalk.red('fail:')} ${count(unseen.length, 'place')} could not be checked. For an image, check the staging tree that it was built from. In a tree, --skip PATH leaves one out.`,
+  ]
+    .filter(Boolean)
+    .join('\n')
+}
+
+function placeText({ path, offset, line, partition, inSeed, inside }: Place): string {
+  if (line !== undefined) return `${printable(path)}:${line}`
+  const volume = [partition && `partition ${partition}`, inSeed && '(CLAWDIESEED)'].filter(Boolean).join(' ')
+  const byte = offset !== undefined && `byte ${offset}${inside ? ` of its ${inside} content` : ''}`
+  return [printable(path), volume, byte].filter(Boolean).join(', ')
+}

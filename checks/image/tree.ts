@@ -1,0 +1,86 @@
+// Checks every file below a folder. Links are not followed: what one points at is either in the tree, or not shipped.
+import { closeSync, constants, fstatSync, openSync, readdirSync, readFileSync, readSync, statfsSync } from 'node:fs'
+import { resolve } from 'node:path'
+import { MIB } from '../../provision/media/disk.ts'
+import { messageOf } from '../../runtime/errors.ts'
+import { HEAD_SIZE, opaqueKind } from './opaque.ts'
+import { checkImage } from './raw.ts'
+import type { Report } from './report.ts'
+import { type Listener, scanExtent, scanStream } from './scanner.ts'
+import { unpacked } from './unpack.ts'
+
+// Linux's proc and sysfs, which a chroot may have mounted. They are the kernel's, and some of their files never end.
+const KERNEL_FILE_SYSTEMS = [0x9fa0, 0x62656572]
+const head = Buffer.alloc(HEAD_SIZE)
+
+/** Paths in `skip` are relative to the root, or as the report prints them. */
+export async function checkTree(root: string, skip: string[], report: Report): Promise<void> {
+  const skipped = new Set(skip.flatMap((path) => [resolve(root, path), resolve(path)]))
+  // Names stay bytes, because they need not be UTF-8.
+  const visit = async (path: Buffer, isFolder: boolean): Promise<void> => {
+    if (skipped.size > 0 && skipped.has(resolve(String(path)))) return
+    try {
+      if (!isFolder) return await checkFile(path, report)
+      if (KERNEL_FILE_SYSTEMS.includes(statfsSync(path).type)) return
+      const entries = readdirSync(path, { withFileTypes: true, encoding: 'latin1' })
+      for (const entry of entries.filter((entry) => entry.isFile() || entry.isDirectory())) {
+        await visit(Buffer.concat([path, Buffer.from(`/${entry.name}`, 'latin1')]), entry.isDirectory())
+      }
+    } catch (error) {
+      report.unseen.push({ path: String(path), reason: `can't read it (${messageOf(error).split(', ')[0]})` })
+    }
+  }
+  await visit(Buffer.from(root.replace(/(?<=.)\/+$/, '')), true)
+}
+
+async function checkFile(file: Buffer, report: Report): Promise<void> {
+  const path = String(file)
+  const fd = openSync(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK)
+  try {
+    const { size } = fstatSync(fd)
+    const start = head.subarray(0, readSync(fd, head, 0, HEAD_SIZE, 0))
+    const kind = opaqueKind(start)
+    if (!kind && size >= MIB && start.readUInt16LE(510) === 0xaa55) return await checkImage(path, report)
+    report.files++
+    report.bytes += size
+    const hidden = new Set<string>()
+    const lineAt = lineCounter(file)
+    const content = kind ? unpacked(kind, fd, size) : undefined
+    const listener: Listener = {
+      key(key, offset) {
+        const isText = !kind && size <= 16 * MIB && !start.includes(0)
+        const place = { path, offset, line: isText ? lineAt(offset) : undefined, inside: content && kind }
+        report.keys.push({ ...place, ...key })
+      },
+      opaque: (inner) => hidden.add(inner),
+    }
+    if (content) await scanStream(watchStart(content, hidden), listener)
+    else scanExtent(fd, { offset: 0, size }, listener)
+    if (kind && !content) hidden.add(kind)
+    for (const inner of hidden) report.unseen.push({ path, reason: `can't see into ${inner}` })
+  } finally {
+    closeSync(fd)
+  }
+}
+
+/** Notes when what was unpacked is packed again, as in `disk.qcow2.xz`. */
+async function* watchStart(content: AsyncIterable<Buffer> | Buffer[], hidden: Set<string>): AsyncIterable<Buffer> {
+  let first = true
+  for await (const chunk of content) {
+    const kind = first && opaqueKind(chunk)
+    if (kind) hidden.add(kind)
+    first = false
+    yield chunk
+  }
+}
+
+/** For offsets in rising order. */
+function lineCounter(file: Buffer): (offset: number) => number {
+  let text: Buffer | undefined
+  let [line, counted] = [1, 0]
+  return (offset) => {
+    text ??= readFileSync(file)
+    for (; counted < offset; counted++) if (text[counted] === 10) line++
+    return line
+  }
+}
