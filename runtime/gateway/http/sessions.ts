@@ -1,0 +1,81 @@
+import { randomUUID } from 'node:crypto'
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js'
+import { isInitializeRequest } from '@modelcontextprotocol/sdk/types.js'
+import { log } from '../log.ts'
+import type { Shared } from '../tool/run.ts'
+import { createServer } from '../tool/server.ts'
+import { Refusal } from './refusal.ts'
+
+export interface Sessions {
+  handle(request: IncomingMessage, response: ServerResponse, body: unknown): Promise<void>
+  closeAll(): Promise<unknown>
+}
+
+interface Session {
+  transport: StreamableHTTPServerTransport
+  touch(): void
+}
+
+export function openSessions(shared: Shared): Sessions {
+  const { maxSessions } = shared.settings
+  const sessions = new Map<string, Session>()
+
+  async function initialize(request: IncomingMessage, response: ServerResponse, body: unknown): Promise<void> {
+    if (!isInitializeRequest(body)) throw new Refusal(400, 'There is no Mcp-Session-Id header. Send initialize first.')
+    if (shared.admission.draining.aborted) throw new Refusal(503, 'The gateway is shutting down.')
+    if (sessions.size >= maxSessions) {
+      throw new Refusal(503, `The gateway is at its limit of ${maxSessions} sessions (SSH_MCP_MAX_SESSIONS).`)
+    }
+    const id = randomUUID()
+    const { transport } = await startSession(id, shared, sessions)
+    await transport.handleRequest(request, response, body)
+    // The transport has turned the request down, for example for its Accept header.
+    if (!transport.sessionId) await transport.close()
+  }
+
+  return {
+    async handle(request, response, body) {
+      const id = request.headers['mcp-session-id']
+      if (!id) return initialize(request, response, body)
+      const session = sessions.get(String(id))
+      if (!session) throw new Refusal(404, 'Session not found. Send initialize to start a new one.', -32001)
+      // A client that only holds its event stream open is idle.
+      if (request.method === 'POST') session.touch()
+      await session.transport.handleRequest(request, response, body)
+    },
+    closeAll: () => Promise.all([...sessions.values()].map(({ transport }) => transport.close())),
+  }
+}
+
+/** Kept apart from the request that starts the session, so that the session cannot hold on to its headers. */
+async function startSession(id: string, shared: Shared, sessions: Map<string, Session>): Promise<Session> {
+  const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: () => id })
+  let runningCalls = 0
+  const expiry = setTimeout(() => {
+    if (runningCalls === 0) transport.close()
+  }, shared.settings.sessionIdleSeconds * 1000)
+  const touch = (): void => {
+    if (sessions.has(id)) expiry.refresh()
+  }
+  transport.onclose = () => {
+    clearTimeout(expiry)
+    sessions.delete(id)
+    log('debug', 'session_closed', { sessions: sessions.size })
+  }
+  const session = { transport, touch }
+  sessions.set(id, session)
+  log('debug', 'session_opened', { sessions: sessions.size })
+
+  const server = createServer(shared, (requestId, cancelled) => {
+    runningCalls++
+    return () => {
+      runningCalls--
+      touch()
+      // A cancelled call gets no answer, and the SDK would leave its response open for good.
+      if (cancelled.aborted) transport.closeSSEStream(requestId)
+    }
+  })
+  await server.connect(transport)
+  return session
+}

@@ -1,0 +1,33 @@
+import { statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { printable } from '../../text.ts'
+import { editPinFile, pinNameOf, readPinFile } from './file.ts'
+
+export function listPins(path: string, json: boolean): void {
+  actAsOwner(path)
+  const pins = readPinFile(path)
+  if (json) console.log(JSON.stringify(pins, null, 2))
+  else if (Object.keys(pins).length === 0) console.error(`No host is pinned in ${path}.`)
+  else for (const name of Object.keys(pins).sort()) console.log(`${printable(name)}  ${pins[name]}`)
+}
+
+export async function forgetPin(path: string, target: string): Promise<void> {
+  actAsOwner(path)
+  const name = pinNameOf(target)
+  const forgotten = await editPinFile(path, (pins) => {
+    const spellings = Object.keys(pins).filter((entry) => pinNameOf(entry) === name)
+    for (const entry of spellings) delete pins[entry]
+    return spellings.length > 0
+  })
+  if (!forgotten) throw new Error(`${name} is not pinned in ${path}`)
+  console.log(`Forgot ${printable(name)}. The next connection pins the key that it shows.`)
+}
+
+/** The service can plant links in its own folder, so root does not work there with root's rights. */
+function actAsOwner(path: string): void {
+  const folder = statSync(dirname(path), { throwIfNoEntry: false })
+  if (process.getuid?.() !== 0 || !folder || folder.uid === 0) return
+  process.setgroups?.([])
+  process.setgid?.(folder.gid)
+  process.setuid?.(folder.uid)
+}

@@ -1,0 +1,27 @@
+import { createHash } from 'node:crypto'
+import { isIPv6 } from 'node:net'
+import { domainToASCII } from 'node:url'
+
+export interface Target {
+  host: string
+  port: number
+  username: string
+}
+
+/** One spelling for each name or address, so that another spelling cannot get round a pin. Undefined if it is neither. */
+export function canonicalHost(given: string): string | undefined {
+  const bare = given.replace(/^\[(.*)\]$/, '$1')
+  if (isIPv6(bare)) return bare.replace(/^[^%]+/, (address) => domainToASCII(`[${address}]`).slice(1, -1))
+  if (given.length > 254 || !/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*$/u.test(given)) return undefined
+  return domainToASCII(given) || undefined
+}
+
+/** What the pin file calls a host. */
+export function pinName(host: string, port: number | string): string {
+  return `${(canonicalHost(host) ?? host).replace(/\.$/, '')}:${port}`
+}
+
+/** Of a public key in SSH's wire form, as ssh-keygen -l prints it. */
+export function fingerprintOf(publicKey: Buffer): string {
+  return `SHA256:${createHash('sha256').update(publicKey).digest('base64').replace(/=+$/, '')}`
+}

@@ -1,0 +1,166 @@
+// The gateway beside npm's ssh-mcp, and its memory and descriptors under load. Needs root and a build.
+//   npx tsx test/bench/gateway.ts [speed] [soak] [soak-reuse] [output]
+import { execFileSync, spawn, spawnSync } from 'node:child_process'
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { Client } from '@modelcontextprotocol/sdk/client/index.js'
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
+import { addUser, BUNDLE, connectAs, freePort, makeKey, startGateway, until } from '../gateway/rig.ts'
+import { CACHE, ensureImage, HOST_ENV, ROOT, THROWAWAY_HOST } from '../host/images.ts'
+
+const PEER_FOLDER = join(CACHE, 'ssh-mcp-2.11')
+const PEER = join(PEER_FOLDER, 'node_modules/.bin/ssh-mcp')
+const SSHD = { port: 22 }
+const SOAK_CALLS = 10_000
+
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
+const rssMb = (pid) => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
+
+async function timed(work) {
+  const started = performance.now()
+  await work()
+  return performance.now() - started
+}
+
+function must(condition, result) {
+  if (!condition) throw new Error(`Wrong result: ${JSON.stringify(result).slice(0, 500)}`)
+}
+
+async function clientOf(url, headers) {
+  const client = new Client({ name: 'bench', version: '1' })
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }))
+  return client
+}
+
+async function startPeer(user) {
+  const port = await freePort()
+  const target = ['--host=127.0.0.1', '--port=22', `--user=${user.name}`, `--key=${user.key.path}`, '--group=dev']
+  const flags = ['--disableApproval', '--transport=http', `--httpPort=${port}`, '--bearerToken=bench']
+  spawn(PEER, [...target, ...flags], { stdio: 'ignore', env: HOST_ENV })
+  const url = new URL(`http://127.0.0.1:${port}/`)
+  await until(() => fetch(url).catch(() => false))
+  const client = await clientOf(url, { authorization: 'Bearer bench' })
+  return async (command) => (await client.callTool({ name: 'run-command', arguments: { command } })).content[0].text
+}
+
+async function startOurs(user, env = {}, headers = { 'x-ssh-private-key': user.key.header }) {
+  const client = await clientOf((await startGateway(env)).url, headers)
+  const target = { host: '127.0.0.1', username: user.name }
+  return async (command) =>
+    (await client.callTool({ name: 'ssh_exec', arguments: { command, ...target } })).structuredContent.stdout
+}
+
+/** The contenders take turns in blocks of calls, so that a slow moment of the machine hits them all. */
+async function race(title, contenders, command, expected, { blocks, calls, pauseMs = 0 }) {
+  const times = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]))
+  for (let block = -1; block < blocks; block++) {
+    for (const [name, run] of Object.entries(contenders)) {
+      for (let call = 0; call < calls; call++) {
+        if (pauseMs) await sleep(pauseMs)
+        const ms = await timed(async () => {
+          const output = await run(command)
+          must(output?.includes(expected), output)
+        })
+        if (block >= 0) times[name].push(ms)
+      }
+    }
+  }
+  console.log(`${title}, median of ${blocks * calls}`)
+  const peer = median(Object.values(times)[0])
+  for (const [name, values] of Object.entries(times)) {
+    console.log(
+      `  ${name.padEnd(32)}${median(values).toFixed(1).padStart(7)} ms  ${(peer / median(values)).toFixed(2)}x`,
+    )
+  }
+}
+
+async function speed(user) {
+  const reuse = { SSH_MCP_REUSE_SECONDS: '600' }
+  const contenders = {
+    'ssh-mcp 2.11, warm': await startPeer(user),
+    'ours, new connection': await startOurs(user),
+    'ours, reuse': await startOurs(user, reuse),
+  }
+  await race('echo', contenders, 'echo hello', 'hello', { blocks: 4, calls: 25 })
+  await race('echo, 100 ms between calls', contenders, 'echo hello', 'hello', { blocks: 3, calls: 5, pauseMs: 100 })
+  await race('590 kB of output', contenders, 'seq 100000', '1\n2\n3\n', { blocks: 3, calls: 5 })
+  const keys = { 'RSA 4096': makeKey('-t', 'rsa', '-b', '4096'), passphrase: makeKey('-N', 'secret') }
+  const others = { 'ssh-mcp 2.11, warm': contenders['ssh-mcp 2.11, warm'] }
+  for (const [name, key] of Object.entries(keys)) {
+    appendFileSync(user.authorizedKeys, key.publicKey)
+    const headers = { 'x-ssh-private-key': key.header, 'x-ssh-key-passphrase': 'secret' }
+    others[`${name}, new connection`] = await startOurs(user, {}, headers)
+    others[`${name}, reuse`] = await startOurs(user, reuse, headers)
+  }
+  await race('echo with other keys', others, 'echo hello', 'hello', { blocks: 2, calls: 4 })
+}
+
+/** Each batch has sessions of its own, so that what a session leaves behind shows too. */
+async function soak(user, env = {}) {
+  const report =
+    'process.on("SIGUSR2", () => { gc(); gc(); console.error(JSON.stringify({ event: "memory", ...process.memoryUsage() })) })'
+  const gateway = await startGateway(env, [
+    process.execPath,
+    '--expose-gc',
+    '-e',
+    `${report}; require(process.argv[1])`,
+    BUNDLE,
+  ])
+  console.log(`${SOAK_CALLS} calls, 4 at a time, reuse ${env.SSH_MCP_REUSE_SECONDS ? 'on' : 'off'}`)
+  for (let done = 0, samples = 0; done < SOAK_CALLS; ) {
+    const work = async () => {
+      const session = await connectAs(gateway, user, SSHD)
+      for (let call = 0; call < 25; call++, done++) must((await session.run('echo hello')).stdout === 'hello\n', done)
+      await session.transport.terminateSession()
+      await session.client.close()
+    }
+    await Promise.all([work(), work(), work(), work()])
+    if (done % 1000 !== 0) continue
+    await sleep(300)
+    gateway.child.kill('SIGUSR2')
+    const { heapUsed, rss } = await until(() => gateway.events('memory')[samples])
+    samples++
+    const descriptors = readdirSync(`/proc/${gateway.child.pid}/fd`).length
+    console.log(
+      `  ${String(done).padStart(6)}: heap ${(heapUsed / 2 ** 20).toFixed(1)} MB, RSS ${(rss / 2 ** 20).toFixed(0)} MB, ${descriptors} descriptors`,
+    )
+  }
+}
+
+async function output(user) {
+  const gateway = await startGateway()
+  const session = await connectAs(gateway, user, SSHD)
+  console.log(`Output, from an RSS of ${rssMb(gateway.child.pid).toFixed(0)} MB`)
+  for (const bytes of [1e7, 1e8, 1e9]) {
+    let peak = 0
+    const sampler = setInterval(() => {
+      peak = Math.max(peak, rssMb(gateway.child.pid))
+    }, 20)
+    const ms = await timed(async () => {
+      const result = await session.run(`yes | head -c ${bytes}`, { timeout_seconds: 600 }, { timeout: 600_000 })
+      must(result.stdout_bytes === bytes, result)
+    })
+    clearInterval(sampler)
+    console.log(`  ${String(bytes / 1e6).padStart(5)} MB: ${(ms / 1000).toFixed(2)} s, peak RSS ${peak.toFixed(0)} MB`)
+  }
+}
+
+const RUNS = { speed, soak, 'soak-reuse': (user) => soak(user, { SSH_MCP_REUSE_SECONDS: '600' }), output }
+const words = process.argv.slice(2)
+
+if (words[0] === '--inside') {
+  // The host's own sshd, as Debian configures it.
+  mkdirSync('/run/sshd', { recursive: true })
+  execFileSync('/usr/sbin/sshd')
+  const user = addUser('bench')
+  for (const name of words.length > 1 ? words.slice(1) : Object.keys(RUNS)) await RUNS[name](user)
+  process.exit()
+} else {
+  if (!existsSync(PEER)) {
+    execFileSync('npm', ['install', '--prefix', PEER_FOLDER, '--ignore-scripts', 'ssh-mcp@2.11'], { stdio: 'inherit' })
+  }
+  const inside = [process.execPath, '--import', 'tsx', process.argv[1], '--inside', ...words]
+  const options = { cwd: ROOT, env: HOST_ENV, stdio: 'inherit' }
+  process.exitCode = spawnSync(THROWAWAY_HOST, ['--from', ensureImage('servers'), ...inside], options).status
+}
