@@ -36,6 +36,7 @@ export const freebsd: System = {
     run`env ASSUME_ALWAYS_YES=yes pkg install -y ${server === 'sshd' ? 'FreeBSD-ssh' : POSTGRES_PACKAGE}`,
   isSshdRunning: () => isServiceRunning('sshd'),
   startSshd: () => enableAndStart('sshd'),
+  sshdReloadCommand: () => 'service sshd reload',
   async clusters() {
     const dataDir = await postgresDataDir()
     return dataDir ? [await clusterIn(dataDir)] : []

@@ -11,6 +11,8 @@ export function runsSystemd(): boolean {
   return existsSync('/run/systemd/system')
 }
 
+const sshdUnit = (): string => (existsSync('/lib/systemd/system/ssh.service') ? 'ssh' : 'sshd')
+
 export const linux: System = {
   name: 'linux',
   noLoginShell: '/usr/sbin/nologin',
@@ -22,9 +24,12 @@ export const linux: System = {
   changeAccount: (name, field, value) => run`usermod ${`--${field}`} ${value} ${name}`,
   accountLock(name) {
     const entries = readFileSync('/etc/shadow', 'utf8').split('\n')
-    const [, password = '!', , , , , , expiryDay] =
+    const [, password = '!', changedDay, , maxAge, , , expiryDay] =
       entries.find((line) => line.startsWith(`${name}:`))?.split(':') ?? []
-    if (expiryDay && Number(expiryDay) * SECONDS_A_DAY * 1000 <= Date.now()) return 'expired'
+    const today = Date.now() / 1000 / SECONDS_A_DAY
+    // PAM wants an aged password changed before any command runs, also after a login by key.
+    const aged = changedDay === '0' || (changedDay && maxAge && Number(changedDay) + Number(maxAge) + 1 <= today)
+    if (aged || (expiryDay && Number(expiryDay) <= today)) return 'expired'
     return password.startsWith('!') ? 'locked' : undefined
   },
   unlockAccount: (name) => run`usermod --password '*' --expiredate '' ${name}`,
@@ -59,10 +64,8 @@ export const linux: System = {
       (table) => existsSync(table) && listener.test(readFileSync(table, 'utf8')),
     )
   },
-  startSshd() {
-    const unit = existsSync('/lib/systemd/system/ssh.service') ? 'ssh' : 'sshd'
-    return runsSystemd() ? run`systemctl enable --now ${unit}` : run`service ssh start`
-  },
+  startSshd: () => (runsSystemd() ? run`systemctl enable --now ${sshdUnit()}` : run`service ssh start`),
+  sshdReloadCommand: () => (runsSystemd() ? `systemctl reload ${sshdUnit()}` : 'service ssh reload'),
   async clusters() {
     const managed = findProgram('pg_lsclusters') ? await debianClusters() : []
     const others = entriesOf(SOCKET_DIR)

@@ -36,7 +36,7 @@ export const runtimeNode = fact(async (): Promise<NodeBinary> => {
   return { path: NODE_COPY, version: process.version, copyFrom: process.execPath }
 })
 
-async function versionIfFit(path: string): Promise<string | undefined> {
+export async function versionIfFit(path: string): Promise<string | undefined> {
   if (!existsSync(path) || barrierTo(path, EXECUTE)) return undefined
   const onlyRootWrites = pathAndParents(path).every((step) => {
     const { uid, mode } = statSync(step)

@@ -13,12 +13,13 @@ export interface Endpoint {
 /** Keyword, in lower case, to its values. */
 export type SshdSettings = Map<string, string[]>
 
-/** What sshd's config comes to for the hive's account at an address, with Match blocks applied. */
-export const sshdSettings = fact(async (address: string): Promise<SshdSettings> => {
+/** What sshd's config comes to for the hive's account, calling from `address` to `local` and `port`. */
+export const sshdSettings = fact(async (address: string, local: string, port: string): Promise<SshdSettings> => {
   // sshd must be started by its full path.
   const sshd = findProgram('sshd')
   if (!sshd) throw new NotYet('sshd is not installed')
-  const { ok, stdout, stderr } = await look`${sshd} -T -C ${`user=${ACCOUNT},host=${address},addr=${address}`}`
+  const connection = `user=${ACCOUNT},host=${address},addr=${address},laddr=${local},lport=${port}`
+  const { ok, stdout, stderr } = await look`${sshd} -T -C ${connection}`
   // Its first start makes both.
   if (!ok && /privilege separation directory|no hostkeys/.test(stderr)) throw new NotYet('sshd is not running')
   if (!ok) throw new Obstacle(`sshd refuses its config: ${stderr.trim()}`, 'Mend what this names: sshd -t')
@@ -29,16 +30,21 @@ export const sshdSettings = fact(async (address: string): Promise<SshdSettings> 
   return settings
 })
 
-export const localSshdSettings = (): Promise<SshdSettings> => sshdSettings('127.0.0.1')
+/** For mother's calls to herself. */
+export async function localSshdSettings(): Promise<SshdSettings> {
+  const { host, port } = await localEndpoint()
+  return sshdSettings(host, host, `${port}`)
+}
 
-async function listeners(): Promise<Endpoint[]> {
-  return ((await localSshdSettings()).get('listenaddress') ?? []).map((listener) => {
+export async function listeners(): Promise<Endpoint[]> {
+  // No Match block changes these, so any connection will do to ask.
+  return ((await sshdSettings('127.0.0.1', '127.0.0.1', '22')).get('listenaddress') ?? []).map((listener) => {
     const [, host = '', port] = /^\[?(.*?)\]?:(\d+)(?: |$)/.exec(listener) ?? []
     return { host, port: Number(port) }
   })
 }
 
-const isLoopback = ({ host }: Endpoint): boolean => host === '::1' || host.startsWith('127.')
+export const isLoopback = ({ host }: Endpoint): boolean => host === '::1' || host.startsWith('127.')
 
 /** Where mother reaches her own sshd. */
 export async function localEndpoint(): Promise<Endpoint> {

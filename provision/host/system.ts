@@ -32,6 +32,8 @@ export interface System {
   isSshdRunning(port: number): Promise<boolean>
   /** Now, and at each boot. */
   startSshd(): Promise<unknown>
+  /** For the operator to paste. */
+  sshdReloadCommand(): string
   clusters(): Promise<Cluster[]>
   /** With peer authentication, never trust. */
   createCluster(): Promise<unknown>

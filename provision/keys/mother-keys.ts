@@ -1,4 +1,5 @@
 // The two private keys that stay on mother.
+import { kitCommand } from '../cli/spelling.ts'
 import { readIfThere } from '../host/files.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { STATE_DIR } from '../host/state.ts'
@@ -21,7 +22,7 @@ export function sharedKeyPair(): KeyPair | undefined {
   if (text === undefined || pair) return pair
   throw new Obstacle(
     `${SHARED_KEY_FILE} is damaged`,
-    'Copy it back from a seed, or make a new one: colibri-bridge keys rotate',
+    `Copy it back from a seed, or make a new one: ${kitCommand('keys', 'rotate')}`,
   )
 }
 

@@ -1,4 +1,5 @@
 import { NODE_KEY } from '../../runtime/names.ts'
+import { kitCommand } from '../cli/spelling.ts'
 import { bridgeArguments } from '../formats/authorized-keys.ts'
 import { readIfThere } from '../host/files.ts'
 import { NotYet, Obstacle } from '../host/obstacle.ts'
@@ -30,7 +31,7 @@ export async function hasHadSharedKey(postgres: Postgres): Promise<boolean> {
 
 /** The shared key, for a seed. It must be live, and its private half must be here. */
 export async function exportableSharedKey(postgres: Postgres): Promise<KeyPair> {
-  const rotate = 'Make a new one; a live old one works until it is revoked: colibri-bridge keys rotate'
+  const rotate = `Make a new one; a live old one works until it is revoked: ${kitCommand('keys', 'rotate')}`
   const pair = sharedKeyPair() ?? exposedSharedKey()
   if (!pair) {
     if (await hasHadSharedKey(postgres)) throw new Obstacle("the shared key's private half is not on this host", rotate)

@@ -1,4 +1,5 @@
 import { messageOf } from '../../runtime/errors.ts'
+import { kitCommand } from '../cli/spelling.ts'
 import { NotYet, Obstacle } from '../host/obstacle.ts'
 import { hostKeys, localEndpoint } from '../host/sshd.ts'
 import { probeKeyPair } from '../keys/mother-keys.ts'
@@ -64,7 +65,7 @@ export async function proveRoundTrip(): Promise<string> {
       if (report.code !== 0 || report.stdout !== 'INSERT 0 1\n') throw failureOf('report-task-cost', report)
     })
   } catch (error) {
-    throw new Obstacle(`the SSH round trip failed: ${messageOf(error)}`, 'Find the cause: colibri-bridge doctor')
+    throw new Obstacle(`the SSH round trip failed: ${messageOf(error)}`, `Find the cause: ${kitCommand('doctor')}`)
   }
   return 'a registration and a cost report went through sshd, and were rolled back'
 }

@@ -19,7 +19,7 @@ import { addKeys, commentFor, type HiveKey, listKeys, type NewKey } from '../key
 import { unrecordedKeys } from '../keys/unrecorded.ts'
 import type { Postgres } from '../postgres/admin.ts'
 import { passesStrictModes } from './account.ts'
-import { fileChanges, folderChanges, removalChanges } from './file-changes.ts'
+import { fileChanges, folderChanges, type Placement, removalChanges } from './file-changes.ts'
 import type { Change, Step } from './step.ts'
 
 /** The lines that led to the bridge before we rewrote them. */
@@ -94,16 +94,13 @@ export function authorizedKeysStep(postgres: Postgres): Step {
   }
 }
 
-async function writeChanges(text: string): Promise<Change[]> {
+export async function authorizedKeysPlacement(): Promise<Placement> {
   const accepts = passesStrictModes(await findAccount(ACCOUNT), READ)
-  return fileChanges({
-    path: AUTHORIZED_KEYS,
-    content: Buffer.from(text, 'latin1'),
-    owner: ACCOUNT,
-    mode: 0o600,
-    accepts,
-    backUp: true,
-  })
+  return { path: AUTHORIZED_KEYS, owner: ACCOUNT, mode: 0o600, accepts }
+}
+
+async function writeChanges(text: string): Promise<Change[]> {
+  return fileChanges({ ...(await authorizedKeysPlacement()), content: Buffer.from(text, 'latin1'), backUp: true })
 }
 
 function revocationTest(recorded: HiveKey[]): (line: KeyLine) => boolean {
@@ -111,7 +108,7 @@ function revocationTest(recorded: HiveKey[]): (line: KeyLine) => boolean {
   return ({ key }) => key !== undefined && revoked.has(key.base64)
 }
 
-function grantFor(key: NewKey): Grant {
+export function grantFor(key: NewKey): Grant {
   return {
     key: { ...key.publicKey, comment: commentFor(key) },
     command: `${FORCED_COMMAND} ${callerArguments({ key: fingerprintOf(key.publicKey) })}`,
@@ -121,11 +118,11 @@ function grantFor(key: NewKey): Grant {
 }
 
 /** sshd reads YYYYMMDDHHMMSS in the server's zone, and takes a Z only from 9.1 on. */
-function inLocalZone(time: Date): string {
+export function inLocalZone(time: Date): string {
   return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().replace(/\D/g, '').slice(0, 14)
 }
 
-async function probeGrant(): Promise<Grant | undefined> {
+export async function probeGrant(): Promise<Grant | undefined> {
   const key = probeKeyPair()?.publicKey
   if (!key) return undefined
   const from = [...new Set(['127.0.0.1', '::1', (await localEndpoint()).host])].join(',')

@@ -75,6 +75,7 @@ export async function permissionChanges(spec: Placement): Promise<Change[]> {
   return [
     {
       summary: `give ${path} to ${owner} with mode ${octal(mode)} (it has uid ${stats.uid} and mode ${octal(stats.mode)})`,
+      permissionsOf: path,
       apply: async () => setPermissions(path, await permissionsOf(spec)),
     },
   ]

@@ -1,4 +1,5 @@
 import { ACCOUNT, NODE_KEY } from '../../runtime/names.ts'
+import { kitCommand } from '../cli/spelling.ts'
 import { existingAccount } from '../host/accounts.ts'
 import { remove, statIfThere, writeWhole } from '../host/files.ts'
 import { PRIVATE_FILE, PRIVATE_FOLDER, recall, remember, STATE_DIR, writePrivate } from '../host/state.ts'
@@ -41,7 +42,7 @@ export function sharedKeyStep(postgres: Postgres): Step {
       if (await hasHadSharedKey(postgres)) {
         return {
           changes: [],
-          notes: ['no private half of a shared key is on this host. To export one: colibri-bridge keys rotate'],
+          notes: [`no private half of a shared key is on this host. To export one: ${kitCommand('keys', 'rotate')}`],
         }
       }
       const generate = (): void => writePrivate(SHARED_KEY_FILE, generateKeyPair(sharedKeyComment()).privateKey)

@@ -6,6 +6,8 @@ export interface Change {
   question?: string
   /** The bridge works without it. */
   minor?: boolean
+  /** The path whose owner or mode is all that it changes. */
+  permissionsOf?: string
   apply(): unknown
 }
 
