@@ -12,6 +12,8 @@ export async function bundleRuntime(): Promise<Bundle> {
   const programs = await bundle({
     entryPoints: sourcesIn('runtime/bin'),
     format: 'cjs',
+    // A script that runs from a code cache has require(), and no import().
+    supported: { 'dynamic-import': false },
     outExtension: { '.js': '.cjs' },
   })
   for (const [name, code] of programs) {

@@ -97,7 +97,7 @@ export const linux: System = {
 
 async function debianClusters(): Promise<Cluster[]> {
   const listed: { version: string; cluster: string; socketdir: string; port: string; running: number }[] = JSON.parse(
-    await run`pg_lsclusters --json`,
+    (await look`pg_lsclusters --json`).stdout,
   )
   return listed.map(({ version, cluster, socketdir, port, running }) => ({
     name: `${version}/${cluster}`,

@@ -1,4 +1,6 @@
-import { accessSync, constants } from 'node:fs'
+import { randomUUID } from 'node:crypto'
+import { accessSync, closeSync, constants, fstatSync, openSync, readSync, unlinkSync } from 'node:fs'
+import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { type Options, type ProcessOutput, $ as zx } from 'zx/core'
 import { SYSTEM_PATH } from '../../runtime/names.ts'
@@ -66,12 +68,22 @@ export const look: Shell = async (pieces, ...words) => {
   return Promise.race([running, hung]).finally(() => clearTimeout(timer))
 }
 
-/** Runs a program and gives its stdout. A failure throws, with the end of what the program said. */
+/** Runs a program that changes the host, and gives what it printed. A failure throws, with the end of that. */
 export async function run(pieces: TemplateStringsArray, ...words: unknown[]): Promise<string> {
-  const { ok, exitCode, signal, stdout, stderr } = await shell()(pieces, ...words)
-  if (ok) return stdout
-  const said = (stderr.trim() || stdout.trim()).split('\n').slice(-8).join('\n')
-  throw new Error(`\`${commandText(pieces, words)}\` failed (${signal ?? `exit ${exitCode}`}): ${said}`)
+  // A file, not pipes: a daemon that the program starts would hold those open, and die of them once we are gone.
+  const path = join(tmpdir(), `colibri-${randomUUID()}`)
+  const output = openSync(path, 'ax+', 0o600)
+  unlinkSync(path)
+  try {
+    const { ok, exitCode, signal } = await shell({ stdio: ['ignore', output, output] })(pieces, ...words)
+    const bytes = Buffer.alloc(fstatSync(output).size)
+    readSync(output, bytes, { position: 0 })
+    if (ok) return bytes.toString()
+    const said = bytes.toString().trim().split('\n').slice(-8).join('\n')
+    throw new Error(`\`${commandText(pieces, words)}\` failed (${signal ?? `exit ${exitCode}`}): ${said}`)
+  } finally {
+    closeSync(output)
+  }
 }
 
 function commandText(pieces: TemplateStringsArray, words: unknown[]): string {

@@ -9,7 +9,7 @@ import { ensureImage, HOST_ENV, ROOT, START_SERVICES, THROWAWAY_HOST } from './i
  * Starts a host from an image of images.ts, with `colibri-bridge` on its PATH and the checkout as its working folder.
  * `services` starts sshd and PostgreSQL. The host ends with `stop()`, or with this process.
  */
-export async function startHost(image, { name = 'mother', services = image === 'servers' || image === 'mother' } = {}) {
+export async function startHost(image, { name = 'mother', services = image !== 'bare' } = {}) {
   const boot = [`ln -sf ${ROOT}/dist/cli/colibri-bridge.js /usr/local/bin/colibri-bridge`, services && START_SERVICES]
   const script = `${boot.filter(Boolean).join(' && ')} && echo up && exec cat`
   const holder = spawn(THROWAWAY_HOST, ['--name', name, '--from', ensureImage(image), 'sh', '-c', script], {

@@ -47,6 +47,12 @@ const RECIPES = {
     inputs: ['dist', 'templates'],
     script: `${START_SERVICES} && ${ROOT}/dist/cli/colibri-bridge.js mother --yes --seed /root/seed --address 127.0.0.1 && ${STOP_POSTGRES}`,
   },
+  // Set up by the shell tooling that the kit replaces.
+  'old-mother': {
+    parent: 'servers',
+    inputs: ['test/baseline'],
+    script: `${START_SERVICES} && mkdir -p /var/db && test/baseline/setup-mother.sh && ${STOP_POSTGRES}`,
+  },
   browser: { packages: 'chromium fonts-dejavu-core', script: ':' },
 }
 
