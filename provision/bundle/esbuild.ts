@@ -7,15 +7,20 @@ import { KIT_ROOT } from '../host/kit.ts'
 /** File name to content. */
 export type Bundle = Map<string, Buffer>
 
-/** One self-contained CommonJS file for each program in runtime/bin. */
+/** One self-contained CommonJS file for each program in runtime/bin, and for those that provision a host as it boots. */
 export async function bundleRuntime(): Promise<Bundle> {
-  const programs = await bundle({
-    entryPoints: sourcesIn('runtime/bin'),
+  const commonJs: BuildOptions = {
     format: 'cjs',
     // A script that runs from a code cache has require(), and no import().
     supported: { 'dynamic-import': false },
     outExtension: { '.js': '.cjs' },
-  })
+  }
+  const bundles = await Promise.all([
+    bundle({ ...commonJs, entryPoints: sourcesIn('runtime/bin') }),
+    // These run without the kit, so KIT_ROOT means nothing to them.
+    bundle({ ...commonJs, entryPoints: sourcesIn('provision/boot'), define: { 'import.meta.url': '"file:///"' } }),
+  ])
+  const programs: Bundle = new Map(bundles.flatMap((files) => [...files]))
   for (const [name, code] of programs) {
     // For cacheLabel().
     programs.set(name, Buffer.from(`${code}// ${createHash('sha256').update(code).digest('hex')}\n`))

@@ -23,11 +23,13 @@ function isBuildCurrent(): boolean {
 }
 
 export function sourcesHash(): string {
-  const sources = readdirSync(join(KIT_ROOT, 'runtime'), { recursive: true, encoding: 'utf8' })
-    .filter((path) => path.endsWith('.ts'))
-    .map((path) => `runtime/${path}`)
+  const sources = ['runtime', 'provision'].flatMap((folder) =>
+    readdirSync(join(KIT_ROOT, folder), { recursive: true, encoding: 'utf8' })
+      .filter((path) => path.endsWith('.ts'))
+      .map((path) => `${folder}/${path}`),
+  )
   const hash = createHash('sha256')
-  for (const path of ['package-lock.json', 'provision/bundle/esbuild.ts', ...sources.sort()]) {
+  for (const path of ['package-lock.json', ...sources.sort()]) {
     if (existsSync(join(KIT_ROOT, path))) hash.update(path).update(readFileSync(join(KIT_ROOT, path)))
   }
   return hash.digest('hex')

@@ -1,47 +1,79 @@
-// The MCP host for agents on this machine.
+// The MCP host for agents on this machine, and the commands of a node.
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { parseArgs } from 'node:util'
 import { leaveRoot } from '../account.ts'
 import { registerTool } from '../bridge/register.ts'
 import { messageOf } from '../errors.ts'
-import { serveMcp } from '../mcp/host.ts'
-import { printTools, Toolbox } from '../mcp/toolbox.ts'
-import { BRIDGE_CONFIG, REGISTRY } from '../names.ts'
+import { REGISTRY, SYSTEM_PATH } from '../names.ts'
+import { isNodeCommand, runNodeCommand, type Settings } from '../node/commands.ts'
+import type { ExternalOptions } from '../node/external-tools.ts'
+import { isMother } from '../node/mother.ts'
 import { runProgram } from '../program.ts'
 
-const HELP = `Usage: colibri-mcp [tools] [flags]
+const HELP = `Usage: colibri-mcp [COMMAND] [flags]
 
-Serves MCP on stdio. With "tools", lists the tools, one a line.
+Without a command, serves MCP on stdio.
+
+  tools        list the tools, one a line
+  register     register this host with mother, and print its name and capabilities
+  report-cost  take cost reports from stdin, and deliver them now or later
+  flush        deliver the reports that wait
+  heartbeat    register and flush, quietly and patiently
+  probe        print what a registration would send
 
   --external-config FILE  the server registry (or COLIBRI_MCP_EXTERNAL_CONFIG; default ${REGISTRY})
+  --external-call         let agents call the registry's tools (or COLIBRI_MCP_EXTERNAL_CALL=1)
+  --wait SECONDS          how long a command goes on trying; 0 is one try
+  --spread                start the heartbeat after this machine's own pause of up to 30 s
   --help                  show this text`
 
-function parse(args: string[]): { command?: string; registryPath: string } {
+const OPTIONS = {
+  'external-config': { type: 'string' },
+  'external-call': { type: 'boolean' },
+  wait: { type: 'string' },
+  spread: { type: 'boolean' },
+  help: { type: 'boolean', short: 'h' },
+} as const
+
+function parse(args: string[]): { command: string; settings: Settings; external: ExternalOptions } {
   try {
-    const options = { 'external-config': { type: 'string' }, help: { type: 'boolean' } } as const
-    const { values, positionals } = parseArgs({ args, options, allowPositionals: true })
+    const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true })
     if (values.help) {
       console.log(HELP)
       process.exit(0)
     }
-    if (!['', 'tools'].includes(positionals.join(' '))) throw new Error(`unknown command ${positionals.join(' ')}`)
+    const command = positionals.join(' ')
+    if (!['', 'tools'].includes(command) && !isNodeCommand(command)) throw new Error(`unknown command ${command}`)
+    if (!/^\d{1,6}$/.test(values.wait ?? '0')) throw new Error('--wait must be a whole number of seconds')
     const chosen = values['external-config'] ?? process.env.COLIBRI_MCP_EXTERNAL_CONFIG
     if (chosen && !existsSync(chosen)) throw new Error(`the registry ${chosen} does not exist`)
-    return { command: positionals[0], registryPath: resolve(chosen || REGISTRY) }
+    return {
+      command,
+      settings: { wait: values.wait ? Number(values.wait) : undefined, spread: values.spread },
+      external: {
+        registryPath: resolve(chosen || REGISTRY),
+        mayCall: values['external-call'] ?? process.env.COLIBRI_MCP_EXTERNAL_CALL === '1',
+      },
+    }
   } catch (error) {
     console.error(`error: ${messageOf(error)}\nSee --help.`)
     process.exit(2)
   }
 }
 
+export const loadHost = (): Promise<typeof import('../node/agent-host.ts')> => import('../node/agent-host.ts')
+
 export function main(args: string[]): Promise<never> {
-  const { command, registryPath } = parse(args)
+  const { command, settings, external } = parse(args)
   return runProgram(async () => {
     leaveRoot()
-    const onMother = existsSync(BRIDGE_CONFIG)
-    const toolbox = new Toolbox(onMother ? { builtIn: [registerTool({})], hosting: { registryPath } } : { builtIn: [] })
-    await (command === 'tools' ? printTools(toolbox) : serveMcp(toolbox))
+    // cron and rc.d leave out the folders of the probe's programs.
+    process.env.PATH = [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':')
+    if (isNodeCommand(command)) return runNodeCommand(command, settings)
+    const builtIn = [registerTool({})]
+    const local = isMother() ? { builtIn, hosting: { registryPath: external.registryPath } } : { builtIn: [] }
+    await (await loadHost()).hostAgent(command === 'tools' ? 'list' : 'serve', local, external)
     return true
   })
 }

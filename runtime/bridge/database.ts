@@ -95,6 +95,6 @@ function explain(error: unknown): RpcError {
   }
   if (/^(08|25|40|53|55|57)/.test(state))
     return new RpcError(RPC.unavailable, `PostgreSQL cannot take the call now: ${message}`)
-  if (state.startsWith('22')) return new RpcError(RPC.invalidParams, `PostgreSQL cannot store a value: ${message}`)
+  if (/^2[23]/.test(state)) return new RpcError(RPC.invalidParams, `PostgreSQL cannot store a value: ${message}`)
   return new RpcError(RPC.internalError, `PostgreSQL refused: ${message}`)
 }

@@ -16,8 +16,9 @@ const MAX_TOOL_PAGES = 100
 /** A session with one stdio MCP server, whose process starts at once. */
 export class Connection {
   readonly transport: ChildTransport
+  /** Until this resolves, no call has been sent. */
+  readonly initialized: Promise<void>
   private readonly client: Client
-  private readonly initialized: Promise<void>
 
   constructor(entry: ServerEntry, clientName: string) {
     this.transport = new ChildTransport(entry)

@@ -1,0 +1,27 @@
+import { NODE_KEY } from '../../../runtime/names.ts'
+import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
+import { isMother, type Registered } from '../../../runtime/node/mother.ts'
+import { printable } from '../../../runtime/text.ts'
+import { statIfThere } from '../../host/files.ts'
+import { Obstacle } from '../../host/obstacle.ts'
+import { shell } from '../../host/shell.ts'
+import { ownMcpHost } from '../launchers.ts'
+
+export const hasWayToMother = (): boolean => isMother() || statIfThere(NODE_KEY) !== undefined
+
+/** Registers with the installed program, as the heartbeat will. Returns what happened. */
+export async function proveRegistration(): Promise<string> {
+  if (!hasWayToMother()) {
+    console.error(`warning: ${NO_KEY}. ${NO_KEY_ADVICE}`)
+    return 'not registered, because there is no key yet'
+  }
+  const { ok, stdout, stderr } = await shell()`${ownMcpHost()} register`
+  if (!ok) {
+    throw new Obstacle(
+      `this host is set up, but not registered: ${/^error: (.*)/m.exec(stderr)?.[1] ?? stderr.trim()}`,
+      'The heartbeat goes on trying. Find the cause: colibri-bridge doctor',
+    )
+  }
+  const { hostname, capabilities }: Registered = JSON.parse(stdout)
+  return printable(`registered as ${hostname}, inference tier ${capabilities?.inference_tier ?? 'unknown'}`)
+}

@@ -1,0 +1,101 @@
+// Which seed a node imports, if any.
+import { messageOf } from '../../../runtime/errors.ts'
+import { NODE_KEY } from '../../../runtime/names.ts'
+import { decodeText } from '../../../runtime/text.ts'
+import { mendLineEnds } from '../../formats/imported-ssh.ts'
+import { fingerprintOf, parsePublicKey } from '../../formats/public-key.ts'
+import { isRoot } from '../../host/accounts.ts'
+import { readIfThere } from '../../host/files.ts'
+import { Obstacle } from '../../host/obstacle.ts'
+import { recall, remember } from '../../host/state.ts'
+import { type KeyPair, readKeyPair } from '../../keys/key-pair.ts'
+import { findSeed } from '../../media/find.ts'
+import { SEED_FILES } from '../../seed/contents.ts'
+
+const NAMED_KEY = 'node key from a named seed'
+export const RESEED_ADVICE = 'Write the seed again with colibri-bridge seed, then run: colibri-bridge node --seed DIR'
+
+export interface Seed {
+  name: string
+  key: KeyPair
+  config?: string
+  knownHosts?: string
+}
+
+export interface SeedChoice {
+  seed?: Seed
+  /** Why there is none, or why it is not used. */
+  remark?: string
+}
+
+/** The seed at `place`, which must hold a key. Without a place, the attached one, unless this host has an identity of its own. */
+export async function chooseSeed(place?: string): Promise<SeedChoice> {
+  if (place) {
+    const { seed, remark } = await readSeed(place)
+    if (seed) return { seed }
+    throw new Obstacle(
+      remark as string,
+      'Point --seed to the folder that holds colibri/ssh, or write a seed: colibri-bridge seed',
+    )
+  }
+  // Only root can read disks.
+  if (!isRoot()) return {}
+  const own = installedKey()
+  if (!own) return readSeed()
+  const { seed, remark } = await readSeed().catch((error): SeedChoice => ({ remark: messageOf(error) }))
+  const fingerprint = fingerprintOf(own.publicKey)
+  // A stick that somebody left in a server must not make it report as another node.
+  if (seed && fingerprintOf(seed.key.publicKey) !== fingerprint && recall(NAMED_KEY) === fingerprint) {
+    return { remark: `the seed on ${seed.name} is not imported, because this host got another key with --seed` }
+  }
+  return { seed, remark }
+}
+
+/** Notes that the operator gave this key by hand, unless it is the attached seed's, which the host then follows. */
+export async function rememberNamedKey({ publicKey }: KeyPair): Promise<void> {
+  const attached = (await readSeed().catch(() => undefined))?.seed?.key.publicKey
+  remember(NAMED_KEY, attached?.base64 === publicKey.base64 ? undefined : fingerprintOf(publicKey))
+}
+
+/** Undefined also for a damaged one. */
+export function installedKey(): KeyPair | undefined {
+  const file = readIfThere(NODE_KEY)
+  return file && readKeyPair(mendLineEnds(decodeText(file)))
+}
+
+export function textIn(file: Buffer, name: string): string {
+  if (!file.includes(0)) return mendLineEnds(decodeText(file))
+  throw new Obstacle(`${name} is not text in UTF-8; an editor may have saved it as UTF-16`, RESEED_ADVICE)
+}
+
+export function keyIn(file: Buffer, name: string): KeyPair {
+  const text = textIn(file, name)
+  const pair = readKeyPair(text)
+  if (pair) return pair
+  const fault = parsePublicKey(text)
+    ? 'holds the public half of a key, not the private one'
+    : text.trim()
+      ? 'is damaged, or is not a private key without a passphrase'
+      : 'is empty'
+  throw new Obstacle(`${name} ${fault}`, RESEED_ADVICE)
+}
+
+async function readSeed(place?: string): Promise<SeedChoice> {
+  const source = await findSeed(place)
+  if (!source) return place ? { remark: `there is no key in ${place}: it has no CLAWDIESEED partition` } : {}
+  const nameOf = (path: string): string => `${path} in ${source.name}`
+  const textAt = async (path: string): Promise<string | undefined> => {
+    const file = await source.read(path)
+    return file && textIn(file, nameOf(path))
+  }
+  const key = await source.read(SEED_FILES.key)
+  if (!key) return { remark: `there is no key in ${source.name}: it lacks ${SEED_FILES.key}` }
+  return {
+    seed: {
+      name: source.name,
+      key: keyIn(key, nameOf(SEED_FILES.key)),
+      config: await textAt(SEED_FILES.config),
+      knownHosts: await textAt(SEED_FILES.knownHosts),
+    },
+  }
+}

@@ -1,0 +1,101 @@
+// The three files of a seed, in the account's .ssh. Where there is no seed, those that are there get mended.
+import { ACCOUNT, NODE_KEY } from '../../../runtime/names.ts'
+import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
+import { KNOWN_HOSTS, SSH_CONFIG } from '../../../runtime/node/names.ts'
+import { decodeText } from '../../../runtime/text.ts'
+import { importedConfig, importedKnownHosts, mendLineEnds } from '../../formats/imported-ssh.ts'
+import { fingerprintOf, parsePublicKey } from '../../formats/public-key.ts'
+import { findAccount, READ } from '../../host/accounts.ts'
+import { readIfThere } from '../../host/files.ts'
+import { Obstacle } from '../../host/obstacle.ts'
+import { findProgram } from '../../host/shell.ts'
+import type { KeyPair } from '../../keys/key-pair.ts'
+import { passesStrictModes } from '../account.ts'
+import { sshFolderChanges } from '../authorized-keys.ts'
+import { fileChanges, removalChanges } from '../file-changes.ts'
+import type { Change, Inspection, Step } from '../step.ts'
+import { chooseSeed, installedKey, keyIn, rememberNamedKey, type SeedChoice, textIn } from './seed-choice.ts'
+
+export interface SeedOptions {
+  /** A folder, an image or a device. Without it, the attached seed partition. */
+  seed?: string
+  /** Makes a missing key a note, where it would be an obstacle. */
+  keyOptional?: boolean
+}
+
+export function seedSteps(options: SeedOptions): Step[] {
+  let choice: Promise<SeedChoice> | undefined
+  const chosen = (): Promise<SeedChoice> => (choice ??= chooseSeed(options.seed))
+  // A seed that can't be used is the key step's failure alone.
+  const seed = async (): Promise<SeedChoice['seed']> => (await chosen().catch(() => undefined))?.seed
+  return [
+    {
+      id: 'node-key',
+      title: `the key in ${NODE_KEY} is sound, and for ${ACCOUNT} alone`,
+      inspect: async () => inspectKey(await chosen(), options),
+    },
+    {
+      id: 'ssh-config',
+      title: `${SSH_CONFIG} says where mother is`,
+      inspect: async () => inspectText(SSH_CONFIG, (await seed())?.config, importedConfig),
+    },
+    {
+      id: 'known-hosts',
+      title: `${KNOWN_HOSTS} pins mother's host keys`,
+      inspect: async () => inspectText(KNOWN_HOSTS, (await seed())?.knownHosts, importedKnownHosts),
+    },
+  ]
+}
+
+async function inspectKey({ seed, remark }: SeedChoice, options: SeedOptions): Promise<Inspection> {
+  const file = readIfThere(NODE_KEY)
+  const key = seed?.key ?? (file && keyIn(file, NODE_KEY))
+  const notes = remark ? [remark] : []
+  if (!key) {
+    if (!options.keyOptional) throw new Obstacle([NO_KEY, ...notes].join('; '), NO_KEY_ADVICE)
+    if (!findProgram('mtype')) notes.push('mtools is not installed, so only a mounted seed partition can be imported')
+    return { changes: [], notes: [`${NO_KEY}. ${NO_KEY_ADVICE}`, ...notes] }
+  }
+  const [write] = await fileChanges({
+    path: NODE_KEY,
+    content: key.privateKey,
+    owner: ACCOUNT,
+    mode: 0o600,
+    noDiff: true,
+  })
+  const changes = [...(await sshFolderChanges()), ...staleHalfChanges(key)]
+  const old = installedKey()?.publicKey
+  if (write && seed && old?.base64 !== key.publicKey.base64) {
+    changes.push({
+      summary: `import the key ${fingerprintOf(key.publicKey)} from ${seed.name}`,
+      question: old && `This host has another key, ${fingerprintOf(old)}. Replace it with the one in ${seed.name}?`,
+      async apply() {
+        if (options.seed) await rememberNamedKey(key)
+        await write.apply()
+      },
+    })
+  } else if (write) changes.push(write)
+  return { changes, notes }
+}
+
+/** ssh offers a .pub that lies beside the key, and is refused if that is another key's. */
+function staleHalfChanges({ publicKey }: KeyPair): Change[] {
+  const path = `${NODE_KEY}.pub`
+  const half = readIfThere(path)
+  return half && parsePublicKey(decodeText(half))?.base64 !== publicKey.base64 ? removalChanges(path) : []
+}
+
+async function inspectText(
+  path: string,
+  seeded: string | undefined,
+  merge: (seed: string, local: string) => string,
+): Promise<Inspection> {
+  const file = readIfThere(path)
+  if (!seeded && !file) return { changes: [], notes: installedKey() ? [`there is no ${path}`] : [] }
+  // The seed replaces a file that is no text, such as the zeros that a power cut leaves.
+  const content = seeded
+    ? merge(seeded, !file || file.includes(0) ? '' : mendLineEnds(decodeText(file)))
+    : textIn(file as Buffer, path)
+  const accepts = passesStrictModes(await findAccount(ACCOUNT), READ)
+  return { changes: await fileChanges({ path, content, owner: ACCOUNT, mode: 0o600, accepts, backUp: true }) }
+}

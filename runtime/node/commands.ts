@@ -1,0 +1,133 @@
+// What `colibri-mcp` does beside serving MCP. Each command returns whether it succeeded.
+import { setTimeout as sleep } from 'node:timers/promises'
+import { messageOf } from '../errors.ts'
+import { ACCOUNT } from '../names.ts'
+import { printable } from '../text.ts'
+import { type Delivery, deliver } from './deliver.ts'
+import { CallFailure } from './failure.ts'
+import { takeInReports } from './intake.ts'
+import { isMother, type Mother, type Registered, reachMother } from './mother.ts'
+import { machineId } from './probe/machine-id.ts'
+import { describeNode, nodeHostname } from './probe/node.ts'
+import type { Patience } from './retry.ts'
+import { Spool } from './spool.ts'
+import { requireKey } from './ssh.ts'
+
+export interface Settings {
+  /** Seconds to go on trying, in place of the command's own patience. */
+  wait?: number
+  /** Start after a pause of this machine's own. */
+  spread?: boolean
+}
+
+const BY_HAND = { down: 8, busy: 180 }
+/** At boot the network may be minutes away. */
+const UNATTENDED = { down: 240, busy: 240 }
+/** The report is safe on disk, and an agent is waiting. */
+const WITH_SPOOL = { down: 1, busy: 5 }
+const SPREAD_SECONDS = 30
+
+const print = (value: object): void => console.log(JSON.stringify(value))
+const warn = (text: string): void => console.error(`colibri-mcp: ${printable(text)}`)
+
+function patienceOf({ wait }: Settings, usual: Patience): Patience {
+  const told = new Set<string>()
+  const onRetry = ({ kind, message }: CallFailure): void => {
+    if (usual !== WITH_SPOOL && !told.has(kind)) warn(`trying again, because ${message}`)
+    told.add(kind)
+  }
+  return { ...(wait === undefined ? usual : { down: wait, busy: wait }), onRetry }
+}
+
+async function registerWith(mother: Mother): Promise<Registered> {
+  if (!isMother()) requireKey()
+  const node = await describeNode()
+  return mother.register(node).catch((error) => {
+    const { colibri, ...others } = node.hw_profile
+    if (!(error instanceof CallFailure && error.kind === 'invalid') || Object.keys(others).length === 0) throw error
+    const faults = [...(colibri.faults ?? []), `clawdie-system-probe's output was left out: ${error.message}`]
+    return mother.register({ ...node, hw_profile: { colibri: { ...colibri, faults } } })
+  })
+}
+
+async function flushTo(mother: Mother, spool = new Spool()): Promise<Delivery> {
+  const delivery = await deliver(spool, mother)
+  for (const { path, reason } of delivery.refused) warn(`a report is set aside in ${path}: ${reason}`)
+  if (delivery.failure) warn(`reports wait in ${spool.waitingFolder}, because ${delivery.failure}`)
+  return delivery
+}
+
+async function register(settings: Settings): Promise<boolean> {
+  const mother = reachMother(patienceOf(settings, BY_HAND), { lasting: false })
+  print(await registerWith(mother))
+  await flushTo(mother)
+  return true
+}
+
+async function heartbeat(settings: Settings): Promise<boolean> {
+  // cron starts a whole hive in the same second.
+  if (settings.spread) await sleep(Number.parseInt((await machineId()).slice(0, 8), 16) % (SPREAD_SECONDS * 1000))
+  const mother = reachMother(patienceOf(settings, UNATTENDED), { lasting: false })
+  let registered = true
+  try {
+    await registerWith(mother)
+  } catch (error) {
+    warn(messageOf(error))
+    // A stick without a seed is a working computer, not a failed service.
+    if (error instanceof CallFailure && error.kind === 'no key') return true
+    if (error instanceof CallFailure && ['busy', 'down', 'refused'].includes(error.kind)) return false
+    registered = false
+  }
+  return !(await flushTo(mother)).failure && registered
+}
+
+/** Succeeds once the reports are safe, here or on mother. A caller who took a failure for a loss would send them twice. */
+async function reportCost(settings: Settings): Promise<boolean> {
+  const reports = await takeInReports(process.stdin, { node_hostname: nodeHostname(), machine_id: await machineId() })
+  const spool = new Spool()
+  let file: string
+  try {
+    file = spool.add(reports)
+  } catch (error) {
+    const unspooled = `the spool, which is for ${ACCOUNT} and root, cannot be written (${messageOf(error)})`
+    await reachMother(patienceOf(settings, BY_HAND), { lasting: true })
+      .report(reports)
+      .catch((failure) => {
+        throw new Error(`no report was taken: ${unspooled}, and ${messageOf(failure)}`)
+      })
+    warn(unspooled)
+    print({ delivered: reports.length, waiting: 0, refused: 0 })
+    return true
+  }
+  const delivery = await flushTo(reachMother(patienceOf(settings, WITH_SPOOL), { lasting: true }), spool)
+  const own = new Set(reports)
+  const refused = delivery.refused.filter(({ report }) => own.has(report)).length
+  const waiting = spool.read(file).length > 0 ? reports.length - refused : 0
+  print({ delivered: reports.length - refused - waiting, waiting, refused })
+  return refused === 0
+}
+
+async function flush(settings: Settings): Promise<boolean> {
+  const spool = new Spool()
+  const { delivered, refused, failure } = await flushTo(reachMother(patienceOf(settings, BY_HAND), { lasting: true }))
+  print({ delivered, waiting: spool.count(), refused: refused.length })
+  return !failure && refused.length === 0
+}
+
+async function probe(): Promise<boolean> {
+  console.log(JSON.stringify(await describeNode(), null, 2))
+  return true
+}
+
+const NODE_COMMANDS = { register, heartbeat, 'report-cost': reportCost, flush, probe }
+
+export function isNodeCommand(name: string): name is keyof typeof NODE_COMMANDS {
+  return Object.hasOwn(NODE_COMMANDS, name)
+}
+
+export function runNodeCommand(name: keyof typeof NODE_COMMANDS, settings: Settings): Promise<boolean> {
+  return NODE_COMMANDS[name](settings).catch((error) => {
+    console.error(`error: ${printable(messageOf(error))}`)
+    return false
+  })
+}

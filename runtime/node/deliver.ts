@@ -1,0 +1,85 @@
+// Empties the spool. A file goes only once each of its reports is committed on mother, or set aside.
+import { checkCostReport } from '../bridge/cost-report.ts'
+import { messageOf } from '../errors.ts'
+import { parseFrame } from '../rpc/framing.ts'
+import { CallFailure } from './failure.ts'
+import type { Mother } from './mother.ts'
+import type { Spool } from './spool.ts'
+
+/** Small enough for a slow link, and well under mother's limit. */
+const BATCH_BYTES = 512 * 1024
+
+export interface Delivery {
+  delivered: number
+  refused: { report: string; reason: string; path: string }[]
+  /** Why files still wait. */
+  failure?: string
+}
+
+export async function deliver(spool: Spool, mother: Pick<Mother, 'report'>): Promise<Delivery> {
+  const delivery: Delivery = { delivered: 0, refused: [] }
+  const setAside = (report: string, reason: string): void => {
+    delivery.refused.push({ report, reason, path: spool.setAside(report, reason) })
+  }
+  const isSound = (report: string): boolean => {
+    try {
+      checkCostReport(parseFrame({ text: report }))
+      return true
+    } catch (error) {
+      setAside(report, `damaged in the spool: ${messageOf(error)}`)
+      return false
+    }
+  }
+  // Mother stores all of a call or none, and PostgreSQL does not say which value it refused. Halving finds it.
+  const send = async (reports: string[]): Promise<void> => {
+    try {
+      await mother.report(reports)
+      delivery.delivered += reports.length
+    } catch (error) {
+      if (!(error instanceof CallFailure && error.kind === 'invalid')) throw error
+      if (reports.length === 1) return setAside(reports[0] as string, error.message)
+      await send(reports.slice(0, reports.length >> 1))
+      await send(reports.slice(reports.length >> 1))
+    }
+  }
+  try {
+    spool.sweep()
+    for (const { reports, finished } of batchesOf(spool, (fault) => (delivery.failure = fault))) {
+      const sound = reports.filter(isSound)
+      if (sound.length > 0) await send(sound)
+      for (const name of finished) spool.remove(name)
+    }
+  } catch (error) {
+    delivery.failure = messageOf(error)
+  }
+  return delivery
+}
+
+/** `finished` are the files whose last report is in this batch or an earlier one. */
+function* batchesOf(
+  spool: Spool,
+  onUnreadable: (fault: string) => void,
+): Generator<{ reports: string[]; finished: string[] }> {
+  let batch = { reports: [] as string[], finished: [] as string[] }
+  let bytes = 0
+  for (const name of spool.waiting()) {
+    let reports: string[]
+    try {
+      reports = spool.read(name)
+    } catch (error) {
+      onUnreadable(`${name} in the spool cannot be read: ${messageOf(error)}`)
+      continue
+    }
+    for (const report of reports) {
+      if (bytes >= BATCH_BYTES) {
+        yield batch
+        batch = { reports: [], finished: [] }
+        bytes = 0
+      }
+      batch.reports.push(report)
+      bytes += Buffer.byteLength(report)
+    }
+    batch.finished.push(name)
+  }
+  yield batch
+}

@@ -1,0 +1,60 @@
+// Why a call to mother failed, and what that means for trying again.
+import { NODE_KEY } from '../names.ts'
+import { RPC } from '../rpc/errors.ts'
+import { printable } from '../text.ts'
+
+/**
+ * `busy`: mother is there, but dropped the call. `down`: she, or her database, is not there.
+ * `invalid`: she refuses what was sent. `no key`, `refused` (the key) and `broken` wait for an operator.
+ */
+export type FailureKind = 'busy' | 'down' | 'invalid' | 'no key' | 'refused' | 'broken'
+
+export class CallFailure extends Error {
+  readonly kind: FailureKind
+
+  constructor(kind: FailureKind, message: string) {
+    super(message)
+    this.kind = kind
+  }
+}
+
+export const NO_KEY = `this host has no key (${NODE_KEY}), so it is not in the hive`
+export const NO_KEY_ADVICE = 'Boot it with a seed attached, or run: colibri-bridge node --seed DIR'
+
+const SSH_CAUSES: [said: RegExp, kind: FailureKind, cause: string][] = [
+  [/Host key verification failed/, 'broken', "mother's host key is not the one that the seed pins"],
+  [/^Load key |^no such identity/m, 'refused', `ssh cannot use the key ${NODE_KEY}`],
+  [/Permission denied \(|Too many authentication failures/, 'refused', "mother refuses this node's key"],
+  [/Bad owner or permissions|bad configuration option|Can't open user config/i, 'broken', 'ssh refuses its config'],
+  [/Unable to negotiate/, 'broken', 'ssh and mother share no algorithm'],
+  [/Could not resolve hostname/, 'down', "mother's name does not resolve; is Tailscale up?"],
+  [/Connection refused/, 'down', "nothing listens at mother's address"],
+  [
+    /connect to host/,
+    'down',
+    'mother cannot be reached; the network is down, or a firewall or Tailscale ACL drops SSH',
+  ],
+  [/exchange_identification|banner exchange/, 'busy', "mother's sshd does not take the connection"],
+]
+
+/** For an ssh that ended with 255, its own exit code. Over a multiplexed connection that breaks, it says nothing. */
+export function sshFailure(stderr: string): CallFailure {
+  const [, kind = 'busy', cause = 'the connection to mother was lost'] =
+    SSH_CAUSES.find(([said]) => said.test(stderr)) ?? []
+  return new CallFailure(kind, withLastWords(cause, stderr))
+}
+
+/** For a JSON-RPC error of mother's. */
+export function replyFailure({ code, message }: { code: number; message: string }): CallFailure {
+  const text = printable(message)
+  if (code === RPC.keyRefused) return new CallFailure('refused', `mother refuses this node's key: ${text}`)
+  if (code === RPC.unavailable) return new CallFailure(/ENOENT|ECONNREFUSED/.test(message) ? 'down' : 'busy', text)
+  const invalid = code === RPC.parseError || code === RPC.invalidRequest || code === RPC.invalidParams
+  return new CallFailure(invalid ? 'invalid' : 'broken', `mother answers: ${text}`)
+}
+
+export function withLastWords(cause: string, output: string): string {
+  const lines = output.split('\n').map((line) => line.trim())
+  const last = lines.filter((line) => line && !line.startsWith('@')).slice(-3)
+  return last.length > 0 ? `${cause} (${printable(last.join(' | ').slice(-600))})` : cause
+}

@@ -1,0 +1,70 @@
+// A node's two calls: over SSH, or on a mother straight to her database.
+import { existsSync } from 'node:fs'
+import { registerTool } from '../bridge/register.ts'
+import { storeCosts } from '../bridge/store-costs.ts'
+import type { CallToolResult } from '../mcp/tool.ts'
+import { BRIDGE_CONFIG } from '../names.ts'
+import { RpcError } from '../rpc/errors.ts'
+import { CallFailure, replyFailure, withLastWords } from './failure.ts'
+import { type Patience, withRetries } from './retry.ts'
+import { callOverSsh, replyIn } from './ssh.ts'
+
+export interface Registered {
+  hostname: string
+  capabilities: Record<string, unknown>
+}
+
+/** Both throw a CallFailure, and both are safe to repeat. */
+export interface Mother {
+  register(node: Record<string, unknown>): Promise<Registered>
+  /** Resolves once all of these JSON texts are committed. */
+  report(reports: string[]): Promise<void>
+}
+
+export const isMother = (): boolean => existsSync(BRIDGE_CONFIG)
+
+/**
+ * `lasting` lets ssh leave a connection for later calls. A heartbeat must not: it would hold memory on mother, and an
+ * agent that shared it would be cut off when the service manager clears up after the heartbeat.
+ */
+export function reachMother(patience: Patience, { lasting }: { lasting: boolean }): Mother {
+  const once = isMother() ? thisHost : overSsh(lasting ? [] : ['-o', 'ControlMaster=no'])
+  return {
+    register: (node) => withRetries(patience, () => once.register(node)),
+    report: (reports) => withRetries(patience, () => once.report(reports)),
+  }
+}
+
+function overSsh(options: string[]): Mother {
+  const unexpected = (stdout: string): CallFailure =>
+    new CallFailure('broken', withLastWords('mother did not answer as the bridge does', stdout))
+  return {
+    async register(node) {
+      const params = { name: 'node_register', arguments: node }
+      const request = `${JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params })}\n`
+      const stdout = await callOverSsh('node_register', request, options)
+      try {
+        return registeredIn(replyIn(stdout)?.result as CallToolResult)
+      } catch {
+        throw unexpected(stdout)
+      }
+    },
+    async report(reports) {
+      const stdout = await callOverSsh('report-task-cost', `${reports.join('\n')}\n`, options)
+      if (!/^INSERT 0 \d+$/m.test(stdout)) throw unexpected(stdout)
+    },
+  }
+}
+
+const thisHost: Mother = {
+  register: (node) => registerTool({}).call(node, {}).then(registeredIn, asFailure),
+  report: (reports) => storeCosts({}, reports).then(() => {}, asFailure),
+}
+
+function registeredIn({ content: [block] }: CallToolResult): Registered {
+  return JSON.parse(block?.type === 'text' ? block.text : '')
+}
+
+function asFailure(error: unknown): never {
+  throw error instanceof RpcError ? replyFailure(error) : error
+}

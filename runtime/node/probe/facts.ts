@@ -1,0 +1,78 @@
+// Our probe: the facts under `hw_profile.colibri`. What can't be told is null.
+import * as os from 'node:os'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { messageOf } from '../../errors.ts'
+import { VERSION } from '../../version.ts'
+import { type Disk, findDisks } from './disks.ts'
+import { findGpus, type Gpu } from './gpus.ts'
+import { contentOf, gigabytes, isFreeBsd, outputOf, PROBE_TIMEOUT_MS } from './sources.ts'
+
+export interface Facts {
+  version: string
+  cpu: { vendor: string | null; model: string | null; cores: number | null; threads: number } | null
+  ram_gb: number
+  gpus: Gpu[] | null
+  disks: Disk[] | null
+  os: { platform: string; name: string; release: string | null; kernel: string; arch: string }
+  virtual: boolean
+  root_on_usb: boolean
+  /** What went wrong while probing. */
+  faults?: string[]
+}
+
+/** A part that fails or hangs costs only its own facts. */
+export async function gatherFacts(): Promise<Facts> {
+  const faults: string[] = []
+  const part = <Value>(name: string, look: Promise<Value>): Promise<Value | null> => {
+    const hung = sleep(PROBE_TIMEOUT_MS, undefined, { ref: false }).then(() => {
+      throw new Error(`no answer within ${PROBE_TIMEOUT_MS / 1000} s`)
+    })
+    return Promise.race([look, hung]).catch((error) => {
+      faults.push(`${name}: ${messageOf(error).trim().slice(0, 300)}`)
+      return null
+    })
+  }
+  const [cpu, gpus, storage, virtual] = await Promise.all([
+    part('cpu', describeCpu()),
+    part('gpus', findGpus()),
+    part('disks', findDisks()),
+    isVirtual(),
+  ])
+  return {
+    version: VERSION,
+    cpu,
+    ram_gb: gigabytes(os.totalmem()),
+    gpus,
+    disks: storage?.disks ?? null,
+    os: describeOs(),
+    virtual,
+    root_on_usb: storage?.rootOnUsb ?? false,
+    ...(faults.length > 0 && { faults }),
+  }
+}
+
+async function describeCpu(): Promise<Facts['cpu']> {
+  const { cpu } = await (isFreeBsd() ? import('systeminformation/bsd/cpu') : import('systeminformation/linux/cpu'))
+  const { manufacturer, brand, physicalCores } = await cpu()
+  // On FreeBSD, systeminformation counts threads as cores unless it may run dmidecode.
+  const cores = isFreeBsd() ? Number(await outputOf('sysctl', '-n', 'kern.smp.cores')) : physicalCores
+  return { vendor: manufacturer || null, model: brand || null, cores: cores || null, threads: os.cpus().length }
+}
+
+/** Not systeminformation's osInfo(), which looks this host up in the DNS and reads every disk's SMART data. */
+function describeOs(): Facts['os'] {
+  const release = contentOf('/etc/os-release')
+  const field = (name: string): string | undefined => new RegExp(`^${name}="?([^"\\n]+)`, 'm').exec(release)?.[1]
+  return {
+    platform: os.platform(),
+    name: field('NAME') ?? os.type(),
+    release: field('VERSION_ID') ?? null,
+    kernel: os.release(),
+    arch: os.arch(),
+  }
+}
+
+async function isVirtual(): Promise<boolean> {
+  if (isFreeBsd()) return ((await outputOf('sysctl', '-n', 'kern.vm_guest'))?.trim() ?? 'none') !== 'none'
+  return /^flags\b.* hypervisor\b/m.test(contentOf('/proc/cpuinfo'))
+}

@@ -1,0 +1,80 @@
+// Calling mother with the stock ssh client.
+import { accessSync, constants } from 'node:fs'
+import { basename } from 'node:path'
+import { codeOf } from '../errors.ts'
+import type { ServerEntry } from '../mcp/registry.ts'
+import { ACCOUNT, NODE_KEY } from '../names.ts'
+import { runChild } from './child.ts'
+import { CallFailure, NO_KEY, NO_KEY_ADVICE, replyFailure, sshFailure, withLastWords } from './failure.ts'
+import { MOTHER_DESTINATION, MOTHER_ENTRY } from './names.ts'
+
+/** Longer than mother waits for a database connection and a statement together. */
+const CALL_TIMEOUT_MS = 90_000
+const CONFIG_TIMEOUT_MS = 30_000
+export const SSH_FAILED = 255
+
+/** What `ssh -G` may show of the config, and the options that we then put first. */
+const AMENDMENTS: [shown: RegExp, ...options: string[]][] = [
+  // Upstream's seeds set no limits, and would hang on a dead network.
+  [/^connecttimeout none$/im, 'ConnectTimeout=6'],
+  [/^serveraliveinterval 0$/im, 'ServerAliveInterval=2', 'ServerAliveCountMax=3'],
+  // Otherwise the entry's accept-new would override the seed's pins.
+  [/^stricthostkeychecking (true|yes)$/im, 'StrictHostKeyChecking=yes'],
+]
+
+export function leadsToMother({ command, args }: ServerEntry): boolean {
+  return basename(command) === 'ssh' && (args ?? []).includes(MOTHER_DESTINATION)
+}
+
+export function requireKey(): void {
+  try {
+    accessSync(NODE_KEY, constants.R_OK)
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') throw new CallFailure('no key', `${NO_KEY}. ${NO_KEY_ADVICE}`)
+    throw new CallFailure(
+      'broken',
+      `the key ${NODE_KEY} cannot be read. It belongs to ${ACCOUNT}: run as that or root.`,
+    )
+  }
+}
+
+let amendments: Promise<string[]> | undefined
+
+/** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
+export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
+  if (args?.includes(NODE_KEY)) requireKey()
+  amendments ??= runChild('ssh', ['-G', MOTHER_DESTINATION], CONFIG_TIMEOUT_MS).then(({ stdout }) =>
+    AMENDMENTS.flatMap(([shown, ...options]) => (shown.test(stdout) ? options : [])),
+  )
+  return ['-T', ...['BatchMode=yes', ...(await amendments)].flatMap((option) => ['-o', option]), ...(args ?? [])]
+}
+
+/** Runs one of the bridge's direct commands, once. Gives its stdout, or throws a CallFailure. */
+export async function callOverSsh(command: string, input: string, options: string[]): Promise<string> {
+  const args = [...options, ...(await guardedArguments(MOTHER_ENTRY)), command]
+  const { code, ending, stdout, stderr } = await runChild('ssh', args, CALL_TIMEOUT_MS, input)
+  const error = replyIn(`${stdout}\n${stderr}`)?.error
+  if (error) throw replyFailure(error)
+  if (code === 0) return stdout
+  if (code === SSH_FAILED) throw sshFailure(stderr)
+  const what = code === undefined ? `ssh ${ending}` : `the bridge on mother ${ending}`
+  throw new CallFailure('broken', withLastWords(what, `${stdout}\n${stderr}`))
+}
+
+export interface Reply {
+  result?: unknown
+  error?: { code: number; message: string }
+}
+
+/** The JSON-RPC reply among banners and warnings. */
+export function replyIn(output: string): Reply | undefined {
+  for (const line of output.split('\n')) {
+    try {
+      const reply = JSON.parse(line)
+      if (reply.jsonrpc === '2.0') return reply
+    } catch {
+      // Not this line.
+    }
+  }
+  return undefined
+}
