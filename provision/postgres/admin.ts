@@ -74,7 +74,8 @@ export class Postgres {
         return result
       } catch (error) {
         await client.query('ROLLBACK').catch(() => {})
-        throw error
+        const { detail } = error as pg.DatabaseError
+        throw detail ? Object.assign(error as Error, { message: `${messageOf(error)}: ${detail}` }) : error
       }
     })
   }

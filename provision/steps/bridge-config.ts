@@ -1,6 +1,7 @@
 import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/names.ts'
 import { NotYet } from '../host/obstacle.ts'
 import type { Postgres } from '../postgres/admin.ts'
+import { configuredCluster } from '../postgres/cluster.ts'
 import { fileChanges, removalChanges } from './file-changes.ts'
 import { configFolderChanges } from './registry.ts'
 import type { Step } from './step.ts'
@@ -13,12 +14,13 @@ export function bridgeConfigStep(postgres: Postgres): Step {
       const server = await postgres.server()
       if (!server) throw new NotYet('this host has no PostgreSQL cluster')
       const content = `${JSON.stringify({ socketDir: server.socketDir, port: server.port })}\n`
-      return {
-        changes: [
-          ...(await configFolderChanges()),
-          ...(await fileChanges({ path: BRIDGE_CONFIG, content, mode: 0o644 })),
-        ],
-      }
+      const current = configuredCluster()
+      const question =
+        current && current.port !== server.port
+          ? `The bridge uses the PostgreSQL on port ${current.port}. Switch to port ${server.port}? No data moves.`
+          : undefined
+      const writes = await fileChanges({ path: BRIDGE_CONFIG, content, mode: 0o644 })
+      return { changes: [...(await configFolderChanges()), ...writes.map((write) => ({ ...write, question }))] }
     },
     inspectRemoval: async () => ({ changes: removalChanges(BRIDGE_CONFIG, CONFIG_DIR) }),
   }
