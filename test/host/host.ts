@@ -2,14 +2,14 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
-import { text } from 'node:stream/consumers'
+import { buffer } from 'node:stream/consumers'
 import { ensureImage, HOST_ENV, ROOT, START_SERVICES, THROWAWAY_HOST } from './images.ts'
 
 /**
  * Starts a host from an image of images.ts, with `colibri-bridge` on its PATH and the checkout as its working folder.
  * `services` starts sshd and PostgreSQL. The host ends with `stop()`, or with this process.
  */
-export async function startHost(image, { name = 'mother', services = image !== 'bare' } = {}) {
+export async function startHost(image, { name = 'mother', services = !['bare', 'freebsd'].includes(image) } = {}) {
   const boot = [`ln -sf ${ROOT}/dist/cli/colibri-bridge.js /usr/local/bin/colibri-bridge`, services && START_SERVICES]
   const script = `${boot.filter(Boolean).join(' && ')} && echo up && exec cat`
   const holder = spawn(THROWAWAY_HOST, ['--name', name, '--from', ensureImage(image), 'sh', '-c', script], {
@@ -22,13 +22,17 @@ export async function startHost(image, { name = 'mother', services = image !== '
   if (String(first) !== 'up\n') throw new Error(`The ${image} host did not start`)
   const pid = Number(readFileSync(`/proc/${holder.pid}/task/${holder.pid}/children`, 'utf8'))
 
+  // The FreeBSD stand-in keeps one for the tests alone.
+  const bash = image === 'freebsd' ? '/opt/linux/bash' : 'bash'
+  const text = async (stream) => String(await buffer(stream))
+
   const host = {
     /** Of the host's first process, as the machine numbers it. */
     pid,
     /** The program and arguments that run a shell script on the host, for clients that start their own process. */
     command: (script) => ({
       command: 'nsenter',
-      args: ['-t', `${pid}`, '-m', '-n', '-p', '-u', '-i', '-r', 'env', '-C', ROOT, 'bash', '-c', script],
+      args: ['-t', `${pid}`, '-m', '-n', '-p', '-u', '-i', '-r', 'env', '-C', ROOT, bash, '--norc', '-c', script],
       env: HOST_ENV,
     }),
     spawn(script) {
