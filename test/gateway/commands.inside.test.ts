@@ -112,6 +112,12 @@ describe.concurrent('what does not end by itself', () => {
     expect(isAlive(result.stdout)).toBe(true)
   })
 
+  test('a background process that holds the output open is reported', async () => {
+    const { error, ...rest } = await session.run('sleep 60 &', { timeout_seconds: 2 })
+    expect(error.message).toContain('holds its output open')
+    expect(rest).toMatchObject({ exit_code: 0, may_still_run: true })
+  })
+
   test('a long command sends progress, and a cancellation ends it', async () => {
     const cancel = new AbortController()
     const progress = []

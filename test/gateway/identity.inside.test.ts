@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process'
-import { generateKeyPairSync } from 'node:crypto'
+import { createPrivateKey, generateKeyPairSync } from 'node:crypto'
 import { appendFileSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs'
 import { beforeAll, expect, test } from 'vitest'
 import {
@@ -105,7 +105,10 @@ test('a key that cannot be used gets its cause, and no credential reaches an ans
     base64(
       `-----BEGIN ENCRYPTED PRIVATE KEY-----\n${base64(Buffer.from(der.toString('hex').replace(from, to), 'hex'))}\n-----END ENCRYPTED PRIVATE KEY-----`,
     )
+  const rsa = generateKeyPairSync('rsa', { modulusLength: 1024 }).privateKey.export({ format: 'jwk' })
+  const bloated = createPrivateKey({ format: 'jwk', key: { ...rsa, p: '_'.repeat(8000) } })
   const cases = [
+    [base64(bloated.export({ type: 'pkcs1', format: 'pem' })), '', 'invalid_key', /more than 16384 bits/],
     ['', '', 'missing_credentials', /no SSH key/],
     ['{{SSH_PRIVATE_KEY}}', '', 'missing_credentials', /no SSH key/],
     [base64(user.key.publicKey), '', 'invalid_key', /public half/],

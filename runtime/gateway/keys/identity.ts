@@ -1,4 +1,4 @@
-import { createPublicKey, type JsonWebKey, type KeyObject, sign } from 'node:crypto'
+import { type JsonWebKey, type KeyObject, sign } from 'node:crypto'
 import { promisify } from 'node:util'
 import { fingerprintOf } from '../target.ts'
 import { invalidKey } from './key-file.ts'
@@ -18,22 +18,24 @@ const MAX_RSA_BITS = 16_384
 const signInBackground = promisify(sign)
 
 export function identityOf(key: KeyObject): Identity {
-  if ((key.asymmetricKeyDetails?.modulusLength ?? 0) > MAX_RSA_BITS) {
+  const jwk = partsOf(key)
+  // Every part counts, because a huge prime would keep a thread signing for minutes.
+  if (Object.values(jwk).some((part) => Buffer.byteLength(String(part), 'base64url') * 8 > MAX_RSA_BITS)) {
     throw invalidKey(`it has more than ${MAX_RSA_BITS} bits`)
   }
-  const jwk = publicParts(key)
   const [type, ...fields] = wireFields(jwk)
+  const curveHash = CURVE_HASHES[jwk.crv ?? '']
   const wire = Buffer.concat([Buffer.from(type), ...fields].flatMap((field) => [lengthOf(field), field]))
   return {
     publicKey: `${type} ${wire.toString('base64')}`,
     fingerprint: fingerprintOf(wire),
-    sign: (data, rsaHash) => signInBackground(jwk.kty === 'RSA' ? rsaHash : CURVE_HASHES[jwk.crv ?? ''], data, key),
+    sign: (data, rsaHash) => signInBackground(type === 'ssh-rsa' ? rsaHash : curveHash, data, key),
   }
 }
 
-function publicParts(key: KeyObject): JsonWebKey {
+function partsOf(key: KeyObject): JsonWebKey {
   try {
-    return createPublicKey(key).export({ format: 'jwk' })
+    return key.export({ format: 'jwk' })
   } catch {
     return {}
   }

@@ -29,7 +29,7 @@ const GRACE_MS = 1000
 
 /** When `signal` aborts, the process is signalled, and the failure has the output so far. */
 export function execute(
-  { client }: Connection,
+  { client, isOpen }: Connection,
   command: string,
   maxBytes: number,
   signal: AbortSignal,
@@ -50,11 +50,20 @@ export function execute(
     const finish = (closed: boolean): void => {
       const ended = closed && !lost && exit !== undefined
       const output = outputOf(stdout, stderr, ended && !signal.aborted)
-      if (signal.aborted) reject(stopped(signal.reason, ended, exit, output))
+      if (signal.aborted)
+        reject(
+          stopped(signal.reason, fateOf(channel !== undefined, exit, ended), {
+            ...exit,
+            ...output,
+            may_still_run: !ended,
+          }),
+        )
       else if (exit && ended) resolve({ ...exit, ...output })
       else reject(cutOff(exit, output))
     }
-    const send = (name: 'TERM' | 'KILL'): void => channel && sendSignal(client, channel, name)
+    const send = (name: 'TERM' | 'KILL'): void => {
+      if (channel && isOpen()) sendSignal(client, channel, name)
+    }
     stop = () => {
       send('TERM')
       timers.push(setTimeout(send, GRACE_MS, 'KILL'), setTimeout(finish, 2 * GRACE_MS, false))
@@ -105,11 +114,14 @@ function cutOff(exit: Exit | undefined, output: Output): Failure {
   return new Failure('execution_failed', message, { ...exit, ...output, may_still_run: !exit })
 }
 
-function stopped(reason: unknown, ended: boolean, exit: Exit | undefined, output: Output): Failure {
-  const { code, message } =
-    reason instanceof Failure ? reason : new Failure('execution_failed', 'The call was cancelled.')
-  let fate = 'It was signalled, but no exit followed, so it may still be running.'
-  if (ended) fate = 'It was signalled, and has ended.'
-  else if (exit) fate = 'It has exited, but a process that it started holds its output open and may still be running.'
-  return new Failure(code, `${message} ${fate}`, { ...exit, ...output, may_still_run: !ended })
+function stopped(reason: unknown, fate: string, details: object): Failure {
+  if (reason instanceof Failure) return new Failure(reason.code, `${reason.message} ${fate}`, details)
+  return new Failure('execution_failed', `The call was cancelled. ${fate}`, details)
+}
+
+function fateOf(started: boolean, exit: Exit | undefined, ended: boolean): string {
+  if (ended) return 'It was signalled, and has ended.'
+  if (exit) return 'It has exited, but a process that it started holds its output open and may still be running.'
+  if (started) return 'It was signalled, but no exit followed, so it may still be running.'
+  return 'The host has stopped answering, and the command may still be running.'
 }
