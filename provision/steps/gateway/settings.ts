@@ -1,0 +1,64 @@
+import { dirname } from 'node:path'
+import { messageOf } from '../../../runtime/errors.ts'
+import { readSettings, type Settings } from '../../../runtime/gateway/settings.ts'
+import { readIfThere } from '../../host/files.ts'
+import { template } from '../../host/kit.ts'
+import { runtimeNode } from '../../host/node-binary.ts'
+import { Obstacle } from '../../host/obstacle.ts'
+import { quote } from '../../host/shell.ts'
+import { fileChanges } from '../file-changes.ts'
+import type { Step } from '../step.ts'
+import { GATEWAY_ACCOUNT, GATEWAY_BUNDLE, GATEWAY_PINS, GATEWAY_SETTINGS } from './layout.ts'
+
+/** What systemd and sh read alike. systemd passes over other lines, and a lost line may be the token. */
+const ASSIGNMENT = /^([A-Za-z_]\w*)=(?:([\w@%+=:,./[\]-]*)|'([^'\\]*)'|"([^"\\$`]*)")[ \t]*\r?$/
+const IGNORED = /^[ \t]*(#[^\\]*)?\r?$/
+const STOP_MARGIN_SECONDS = 20
+
+export function settingsText(): string {
+  return readIfThere(GATEWAY_SETTINGS)?.toString() ?? template('gateway/ssh-mcp.env')
+}
+
+/** As the service will see them. */
+export function serviceSettings(): Settings {
+  const env: NodeJS.ProcessEnv = { HOST_KEY_STORE_PATH: GATEWAY_PINS }
+  try {
+    for (const [index, line] of settingsText().split('\n').entries()) {
+      const [, name, ...values] = ASSIGNMENT.exec(line) ?? []
+      if (name) env[name] = values.join('')
+      else if (line.startsWith('\uFEFF')) throw new Error('it starts with a byte-order mark')
+      else if (!IGNORED.test(line)) throw new Error(`line ${index + 1} is not NAME=value or NAME='value'`)
+    }
+    if (!/^(\/[\w.-]+){2,}$/.test(env.HOST_KEY_STORE_PATH ?? '')) {
+      throw new Error('HOST_KEY_STORE_PATH must be an absolute path of letters, digits, dots and dashes')
+    }
+    return readSettings(env)
+  } catch (error) {
+    throw new Obstacle(`${GATEWAY_SETTINGS}: ${messageOf(error)}`, 'Mend the file, then run this again.')
+  }
+}
+
+/** The values for the marks of the service files and the launcher. */
+export async function templateValues(): Promise<Record<string, string | number>> {
+  const { storePath, shutdownSeconds } = serviceSettings()
+  return {
+    account: GATEWAY_ACCOUNT,
+    bundle: GATEWAY_BUNDLE,
+    node: quote((await runtimeNode()).path),
+    settings: GATEWAY_SETTINGS,
+    store: storePath,
+    storeFolder: dirname(storePath),
+    stopSeconds: shutdownSeconds + STOP_MARGIN_SECONDS,
+  }
+}
+
+/** The file is the operator's once it exists. It may hold the token. */
+export const settingsStep: Step = {
+  id: 'settings',
+  title: `${GATEWAY_SETTINGS} is valid, and only root can read it`,
+  async inspect() {
+    serviceSettings()
+    const content = readIfThere(GATEWAY_SETTINGS) ?? settingsText()
+    return { changes: await fileChanges({ path: GATEWAY_SETTINGS, content, mode: 0o600 }) }
+  },
+}
