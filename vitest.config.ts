@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config'
-import { canMakeHosts } from './test/host/images.ts'
+import { canGetNewestPostgres, canMakeHosts } from './test/host/images.ts'
 import { insidePool } from './test/host/inside-pool.ts'
 
 const limits = { testTimeout: 120_000, hookTimeout: 240_000 }
@@ -14,14 +14,13 @@ const onHosts = [
   project('browser', { include: ['test/**/*.browser.test.ts'], pool: insidePool('browser') }),
 ]
 
+const skipLoudly = (what, why) => process.on('exit', () => console.error(`\n!!! SKIPPED: ${what}.\n!!! ${why}\n`))
 const hostsWork = canMakeHosts()
 if (!hostsWork) {
-  const notice = 'No throwaway host can be made here: that takes root on Debian, with namespaces and overlayfs.'
-  if (process.env.CI) throw new Error(notice)
-  process.on('exit', () =>
-    console.error(`\n!!! SKIPPED: every test against real sshd and PostgreSQL.\n!!! ${notice}\n`),
-  )
-}
+  const why = 'No throwaway host can be made here: that takes root on Debian, with namespaces and overlayfs.'
+  if (process.env.CI) throw new Error(why)
+  skipLoudly('every test against real sshd and PostgreSQL', why)
+} else if (!canGetNewestPostgres()) skipLoudly('the test against the newest PostgreSQL', 'It needs micromamba.')
 
 export default defineConfig({
   test: {

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto'
 import { existsSync, readdirSync } from 'node:fs'
+import { createRequire } from 'node:module'
 import { basename, join } from 'node:path'
-import { type BuildOptions, build } from 'esbuild'
+import type { BuildOptions } from 'esbuild'
 import { KIT_ROOT } from '../host/kit.ts'
 
 /** File name to content. */
@@ -47,6 +48,8 @@ function sourcesIn(folder: string): string[] {
 }
 
 async function bundle(options: BuildOptions): Promise<Bundle> {
+  // On demand, as most runs find dist/ current; and synchronously, which asUser() cannot disturb.
+  const { build }: typeof import('esbuild') = createRequire(import.meta.url)('esbuild')
   const { outputFiles } = await build({
     absWorkingDir: KIT_ROOT,
     bundle: true,
@@ -62,7 +65,7 @@ async function bundle(options: BuildOptions): Promise<Bundle> {
     // The same bytes wherever the checkout lies.
     preserveSymlinks: true,
     // pg and ssh2 try these native add-ons and work without them.
-    external: ['esbuild', 'pg-native', 'cpu-features', '*.node'],
+    external: ['pg-native', 'cpu-features', '*.node'],
     ...options,
     write: false,
   })

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { KIT_ROOT } from '../host/kit.ts'
-import type { Bundle } from './esbuild.ts'
+import { type Bundle, bundleRuntime } from './esbuild.ts'
 
 /** The file of dist/runtime that says which sources it was built from. */
 export const SOURCES_STAMP = 'sources.sha256'
@@ -12,7 +12,7 @@ let rebuilt: Promise<Bundle | undefined> | undefined
 
 /** A file of the bundled runtime. Where a checkout has moved on since its last build, it is bundled anew, in memory. */
 export async function runtimeFile(name: string): Promise<Buffer> {
-  rebuilt ??= isBuildCurrent() ? Promise.resolve(undefined) : import('./esbuild.ts').then((it) => it.bundleRuntime())
+  rebuilt ??= isBuildCurrent() ? Promise.resolve(undefined) : bundleRuntime()
   return (await rebuilt)?.get(name) ?? readFileSync(join(BUILT, name))
 }
 

@@ -1,5 +1,6 @@
 import { realpathSync, type Stats, statSync } from 'node:fs'
 import { dirname } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { fact } from './facts.ts'
 import { NotYet } from './obstacle.ts'
 import { look } from './shell.ts'
@@ -35,9 +36,11 @@ export async function existingAccount(name: string): Promise<Account> {
   return account
 }
 
-/** Does one synchronous thing, such as connecting a socket, under another user id. It needs no sudo and no new process. */
-export function asUser<Result>({ uid }: Owner, act: () => Result): Result {
+/** Starts one thing, such as connecting a socket, under another user id. It needs no sudo and no new process. */
+export async function asUser<Result>({ uid }: Owner, act: () => Result): Promise<Result> {
   if (!isRoot()) return act()
+  // The id holds for every thread, so a file operation under way would run under it too.
+  while (process.getActiveResourcesInfo().some((kind) => kind.startsWith('FSReq'))) await sleep(1)
   process.seteuid?.(uid)
   try {
     return act()

@@ -1,4 +1,3 @@
-import { Socket } from 'node:net'
 import pg from 'pg'
 import { codeOf } from '../../runtime/errors.ts'
 import { asUser, type Owner } from '../host/accounts.ts'
@@ -19,26 +18,20 @@ export interface Login {
 
 /** Gives a connected client. A refused login throws with the code 28000. */
 export async function connect({ peer, noPassword, ...login }: Login): Promise<pg.Client> {
-  const socket = new Socket()
-  if (peer) {
-    // The kernel notes the user id at the moment of connecting, which for a Unix socket is synchronous.
-    const plainConnect = socket.connect.bind(socket) as (...args: unknown[]) => Socket
-    socket.connect = (...args: unknown[]): Socket => asUser(peer, () => plainConnect(...args))
-  }
   const client = new pg.Client({
     ...login,
     ...(noPassword && { password: '' }),
-    stream: () => socket,
     application_name: 'colibri-bridge',
     options: '-c search_path=public -c lock_timeout=10s -c jit=off',
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
   })
   client.on('error', () => {})
   try {
-    await client.connect()
+    // The kernel notes the user id at the moment of connecting, which for a Unix socket is synchronous.
+    await (peer ? asUser(peer, () => client.connect()) : client.connect())
     return client
   } catch (error) {
-    socket.destroy()
+    client.connection.stream.destroy()
     const wantsPassword = codeOf(error) === '28P01' || /password must be a/.test(String(error))
     if (!wantsPassword) throw error
     throw Object.assign(new Error(`PostgreSQL asks ${login.user} for a password, and has not got the right one`), {

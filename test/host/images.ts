@@ -25,6 +25,8 @@ const APT = `apt-get -qy -o Dir::State::Lists=${CACHE}/lists -o Dir::Cache=${CAC
 const TOOLS = 'openssh-client sudo jq socat mtools dosfstools fdisk nftables iproute2 procps git'
 const SERVERS = 'openssh-server postgresql'
 
+const CONDA_POSTGRES = `${CACHE}/newest-postgres`
+
 const RECIPES = {
   // A fresh Debian host. apt finds the servers in the cache, as it would on a mirror.
   bare: {
@@ -41,6 +43,17 @@ const RECIPES = {
     parent: 'bare',
     script: `${APT} install --no-install-recommends ${SERVERS}`,
   },
+  // The same, with conda-forge's newest PostgreSQL in the place of Debian's.
+  'newest-servers': {
+    parent: 'servers',
+    fetch: `[ -e ${CONDA_POSTGRES}/bin/postgres ] || micromamba create -qy -r ${CACHE}/conda -p ${CONDA_POSTGRES} --relocate-prefix /opt/postgres -c conda-forge --override-channels postgresql`,
+    script: `
+      pg_dropcluster $(ls /etc/postgresql) main && rm -rf /usr/lib/postgresql/* /etc/postgresql/*
+      cp -a ${CONDA_POSTGRES} /opt/postgres && chmod -R a+rX /opt/postgres
+      v=$(/opt/postgres/bin/postgres --version | grep -oE '[0-9]+' | head -1) && ln -s /opt/postgres /usr/lib/postgresql/$v
+      pg_createcluster $v main -o unix_socket_directories=/var/run/postgresql,/tmp -- --no-sync`,
+  },
+  freebsd: { parent: 'servers', inputs: ['test/freebsd'], script: 'test/freebsd/convert' },
   // Provisioned, with its seed in /root/seed.
   mother: {
     parent: 'servers',
@@ -60,10 +73,16 @@ export function canMakeHosts() {
   return spawnSync(THROWAWAY_HOST, ['true'], { cwd: ROOT }).status === 0
 }
 
-/** Returns the image's folder, and builds it first if need be. */
+export const canGetNewestPostgres = () => spawnSync('micromamba', ['--version']).status === 0
+
+/** Returns the image's folder, and builds it first if need be. With POSTGRES=newest, every host has that PostgreSQL. */
 export function ensureImage(name) {
-  const { parent, packages, download, inputs = [], script } = RECIPES[name]
-  const from = parent ? ensureImage(parent) : undefined
+  return buildImage(name === 'servers' && process.env.POSTGRES === 'newest' ? 'newest-servers' : name)
+}
+
+function buildImage(name) {
+  const { parent, packages, download, fetch, inputs = [], script } = RECIPES[name]
+  const from = parent && (name === 'newest-servers' ? buildImage : ensureImage)(parent)
   const key = createHash('sha256').update(`${from} ${packages} ${script} ${statSync('/var/lib/dpkg/status').mtimeMs}`)
   for (const file of inputs.flatMap(filesBelow)) key.update(readFileSync(file))
   const image = join(CACHE, `images/${name}-${key.digest('hex').slice(0, 12)}`)
@@ -74,11 +93,10 @@ export function ensureImage(name) {
   }
   if (inputs.length > 0) dropStaleImages(name)
   const install = packages ? `install --no-install-recommends ${packages}` : undefined
-  if (install) {
-    const fetches = [install, ...(download ? [`install ${download()}`] : [])]
-    const commands = [`${APT} update || :`, ...fetches.map((words) => `${APT} --download-only ${words}`)]
-    quietly('flock', [join(CACHE, 'lock'), 'sh', '-ec', commands.join('\n')], process.env)
-  }
+  const wanted = install ? [install, ...(download ? [`install ${download()}`] : [])] : []
+  const fetches = [install && `${APT} update || :`, ...wanted.map((words) => `${APT} --download-only ${words}`), fetch]
+  // The machine fetches, into the cache, because a throwaway host has no network.
+  quietly('flock', [join(CACHE, 'lock'), 'sh', '-ec', fetches.filter(Boolean).join('\n')], process.env)
   const unfinished = `${image}.${randomUUID()}`
   const flags = [...(from ? ['--from', from] : []), '--save', unfinished]
   // Some images empty apt's cache after each install, and the next install needs it.

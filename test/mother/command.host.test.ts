@@ -68,7 +68,10 @@ test("the seed follows sshd's port and Tailscale's name, and replaces another ke
   expect((await (await callerWith(host, '/root/new')).register({ hostname: 'a' })).hostname).toBe('a')
 
   await host.write('/root/new/colibri/ssh/mother-mcp', 'another key')
-  expect((await provision(host, '--seed /root/new')).error).toContain('holds another key')
+  expect(await provision(host, '--seed /root/new')).toMatchObject({
+    changed: 0,
+    error: expect.stringContaining('holds another key'),
+  })
 })
 
 test('calls in quick succession share one connection', async () => {

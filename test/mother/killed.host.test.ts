@@ -8,9 +8,9 @@ const POINTS = 25
 
 // Keys and their dates differ from run to run.
 const filesOn = async (host) =>
-  (await host.sh(FILES.map((file) => `cat ${file} 2>/dev/null || echo missing; echo ---`).join('\n')))
+  (await host.sh(FILES.map((file) => `cat ${file} 2>/dev/null || echo missing; echo NEXT-FILE`).join('\n')))
     .replace(/AAAA\S{64}|SHA256:\S{43}|-\d{8}/g, 'KEY')
-    .split('---')
+    .split('NEXT-FILE')
 
 describe.each([
   ['a new mother', 'servers', ':'],
