@@ -52,7 +52,8 @@ function writeTree(root) {
 
 function seconds(program, args) {
   const start = performance.now()
-  const { status } = spawnSync(program, args, { stdio: 'ignore', env: { PATH: process.env.PATH, LC_ALL: 'C' } })
+  // With its output on /dev/null, grep would stop at the first match.
+  const { status } = spawnSync(program, args, { maxBuffer: PIECE, env: { PATH: process.env.PATH, LC_ALL: 'C' } })
   if (status !== 0 && status !== 1) throw new Error(`${program} exited with ${status}`)
   return (performance.now() - start) / 1000
 }
