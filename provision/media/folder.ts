@@ -1,6 +1,6 @@
 // A seed in a folder: a mounted partition, or an export to carry to another machine.
-import { constants, existsSync } from 'node:fs'
-import { type FileHandle, lstat, mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises'
+// All synchronous: work in the thread pool would run under whatever user id `asUser` has at that moment.
+import * as fs from 'node:fs'
 import { dirname, join } from 'node:path'
 import { codeOf } from '../../runtime/errors.ts'
 import { causeOf, LARGEST_FILE, type SeedSource, type SeedTarget, seedTarget } from './seed-store.ts'
@@ -11,13 +11,12 @@ export function folderSource(root: string): SeedSource {
     async read(path) {
       const file = join(root, path)
       try {
-        await refuseLinks(root, path)
-        const info = await stat(file)
+        const info = statBelow(root, path)
+        if (!info) return undefined
         if (!info.isFile()) throw new Error('it is not a plain file')
         if (info.size > LARGEST_FILE) throw new Error('it is too large for a file of a seed')
-        return await readFile(file)
+        return fs.readFileSync(file)
       } catch (error) {
-        if (codeOf(error) === 'ENOENT') return undefined
         throw new Error(`Could not read ${file}: ${causeOf(error)}`, { cause: error })
       }
     },
@@ -30,66 +29,80 @@ export function folderTarget(root: string): SeedTarget {
   return seedTarget({
     ...folderSource(root),
     async makeFolder(path) {
-      await refuseLinks(root, path)
-      await makeFolders(join(root, path))
+      statBelow(root, path)
+      makeFolders(join(root, path))
       for (let folder = path; folder !== '.'; folder = dirname(folder)) touched.add(dirname(folder))
     },
     async create(path, content) {
-      await finish(await open(join(root, path), 'wx', 0o600), (file) => file.writeFile(content))
+      flushed(join(root, path), 'wx', (file) => fs.writeFileSync(file, content))
     },
     async replace(from, to) {
-      const old = await open(join(root, to), constants.O_WRONLY | constants.O_NOFOLLOW).catch(() => undefined)
-      try {
-        await rename(join(root, from), join(root, to))
-      } catch (error) {
-        await old?.close()
-        throw error
-      }
+      const move = (): void => fs.renameSync(join(root, from), join(root, to))
       touched.add(dirname(to))
-      if (old) await finish(old, eraseIfUnlinked)
+      const old = statBelow(root, to)
+      if (!old || !isWritable(join(root, to))) return move()
+      flushed(join(root, to), fs.constants.O_WRONLY | fs.constants.O_NOFOLLOW, (file) => {
+        move()
+        eraseIfUnlinked(file)
+      })
     },
     async removeTree(path) {
-      if (await refuseLinks(root, path)) await rm(join(root, path), { recursive: true })
+      if (statBelow(root, path)) fs.rmSync(join(root, path), { recursive: true })
     },
     async flush() {
-      for (const folder of touched) await finish(await open(join(root, folder), 'r'), async () => {})
+      for (const folder of touched) flushed(join(root, folder), 'r', () => {})
     },
   })
 }
 
 /** Node's own recursive mkdir reports a read-only file system as a missing file. */
-async function makeFolders(path: string): Promise<void> {
-  if (existsSync(path)) return
-  await makeFolders(dirname(path))
-  await mkdir(path, 0o700)
+function makeFolders(path: string): void {
+  if (fs.existsSync(path)) return
+  makeFolders(dirname(path))
+  fs.mkdirSync(path, 0o700)
 }
 
-async function eraseIfUnlinked(file: FileHandle): Promise<void> {
-  const { nlink, size } = await file.stat()
-  // A copy-on-write file system may have no room for this, and would not overwrite in place anyway.
-  if (nlink === 0) await file.writeFile(Buffer.alloc(size)).catch(() => {})
-}
-
-async function finish(file: FileHandle, work: (file: FileHandle) => Promise<void>): Promise<void> {
+function isWritable(path: string): boolean {
   try {
-    await work(file)
-    await file.sync()
-  } finally {
-    await file.close()
+    fs.accessSync(path, fs.constants.W_OK)
+    return true
+  } catch {
+    return false
   }
 }
 
-/** FAT has no links, so one below the root would lead root's reads and writes astray. Tells whether the path exists. */
-async function refuseLinks(root: string, path: string): Promise<boolean> {
+function eraseIfUnlinked(file: number): void {
+  try {
+    const { nlink, size } = fs.fstatSync(file)
+    if (nlink === 0) fs.writeFileSync(file, Buffer.alloc(size))
+  } catch {
+    // A copy-on-write file system may have no room for this, and would not overwrite in place anyway.
+  }
+}
+
+function flushed(path: string, flags: fs.OpenMode, work: (file: number) => void): void {
+  const file = fs.openSync(path, flags, 0o600)
+  try {
+    work(file)
+    fs.fsyncSync(file)
+  } finally {
+    fs.closeSync(file)
+  }
+}
+
+/** Refuses links. FAT has none, and one below the root would lead root's reads and writes astray. */
+function statBelow(root: string, path: string): fs.Stats | undefined {
   let walked = root
+  let info: fs.Stats | undefined
   for (const part of path.split('/')) {
     walked = join(walked, part)
-    const info = await lstat(walked).catch((error) => {
-      if (codeOf(error) === 'ENOTDIR') throw new Error(`${dirname(walked)} is not a folder`)
-      if (codeOf(error) !== 'ENOENT') throw error
-    })
-    if (!info) return false
+    try {
+      info = fs.lstatSync(walked)
+    } catch (error) {
+      if (codeOf(error) === 'ENOENT') return undefined
+      throw codeOf(error) === 'ENOTDIR' ? new Error(`${dirname(walked)} is not a folder`) : error
+    }
     if (info.isSymbolicLink()) throw new Error(`${walked} is a symbolic link`)
   }
-  return true
+  return info
 }

@@ -24,7 +24,7 @@ export interface Medium {
   /** The seed that is there now. */
   current?: SeedSource
   /** What `prepare` would erase, in words for a confirmation. */
-  erases?: string
+  erases?: { summary: string; question: string }
   /** Creates or formats what has to be. */
   prepare(): Promise<SeedTarget>
   close(): Promise<void>
@@ -95,10 +95,12 @@ async function openVolume(path: string, options: MediumOptions): Promise<Medium>
     const plan = await planFormat(disk, layout, { partition: options.partition, isPartition }).catch((error) => {
       throw new Error(`${causeOf(error)}\n${summary}`)
     })
-    const act = plan.newTable ? `Partition and format the blank ${path}?` : `Erase ${volumeName(disk, plan.volume)}?`
+    const question = plan.newTable
+      ? `Partition and format the blank ${path}?`
+      : `Erase ${volumeName(disk, plan.volume)}?`
     return {
       current: isSeed(plan.volume.fat) ? volumeSource(disk, plan.volume) : undefined,
-      erases: `${summary}\n${act}`,
+      erases: { summary, question },
       prepare: async () => targetOn(disk, await format(disk, plan), devices),
       close,
     }

@@ -14,7 +14,7 @@ export interface SeedSource {
 }
 
 export interface SeedTarget extends SeedSource {
-  /** Replaces these files in this order, and keeps all others. Nothing is replaced unless all could be written. */
+  /** Replaces these files, whose base names differ, in this order. Nothing is replaced unless all could be written. */
   write(files: Record<string, string | Buffer>): Promise<void>
 }
 
@@ -50,7 +50,8 @@ async function writeSafely(storage: Storage, files: Record<string, string | Buff
   for (const [path, text] of Object.entries(files)) {
     const content = Buffer.from(text)
     const same = (await storage.read(path))?.equals(content)
-    if (!same) changes.push({ path, staged: `${STAGING}/${changes.length}`, content })
+    // Under its own name, because mmove takes a short name's case from the source: `config` would become CONFIG.
+    if (!same) changes.push({ path, staged: `${STAGING}/${posix.basename(path)}`, content })
   }
   const verify = async (which: 'staged' | 'path'): Promise<void> => {
     await storage.flush()

@@ -55,9 +55,9 @@ describe.each(Object.keys(TABLES))('a disk with a table of kind %s', (table) => 
 test('a write keeps other files, and leaves no temporary file and no trace of the old key', async () => {
   sh(`${diskScript('disk.img', 'mbr')}; mmd ${AT} ::/colibri; echo mine | mcopy ${AT} - ::/colibri/env`)
   await write('disk.img', { [KEY]: 'old secret '.repeat(200) })
-  await write('disk.img', { [KEY]: 'new' })
+  await write('disk.img', { [KEY]: 'new', 'colibri/ssh/config': '' })
   expect(sh(`mdir -/ -a -b ${AT} ::`).trim().split('\n').sort()).toEqual(
-    ['colibri/', 'colibri/env', 'colibri/ssh/', KEY].map((path) => `::/${path}`),
+    ['colibri/', 'colibri/env', 'colibri/ssh/', 'colibri/ssh/config', KEY].map((path) => `::/${path}`),
   )
   expect(sh(`mtype ${AT} ::/colibri/env; mtype ${AT} ::/${KEY}`)).toBe('mine\nnew')
   expect(readFileSync('disk.img').includes('old secret')).toBe(false)

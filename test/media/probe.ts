@@ -27,7 +27,7 @@ async function refuseUnalignedAccess() {
 async function write(medium, key) {
   try {
     await (await medium.prepare()).write({ [KEY]: key })
-    return medium.erases ?? 'written'
+    return medium.erases ? Object.values(medium.erases).join('\n') : 'written'
   } finally {
     await medium.close()
   }
