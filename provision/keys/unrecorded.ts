@@ -10,7 +10,10 @@ import { type HiveKey, type NewKey, NODE_COMMENT_PREFIX } from './store.ts'
  */
 export function unrecordedKeys(recorded: HiveKey[], lines: KeyLine[], shared: PublicKey | undefined): NewKey[] {
   const known = new Set(recorded.map(({ publicKey }) => publicKey.base64))
-  const names = new Set(recorded.filter(({ revokedAt }) => !revokedAt).map(({ name }) => name))
+  // A node's name is issued again. A shared key's is not, or repeating a `revoke` would hit its successor.
+  const names = new Set(
+    recorded.filter(({ kind, revokedAt }) => kind === 'shared' || !revokedAt).map(({ name }) => name),
+  )
   const found: NewKey[] = []
   const add = (publicKey: PublicKey, line?: KeyLine): void => {
     if (known.has(publicKey.base64)) return

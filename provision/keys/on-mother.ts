@@ -1,0 +1,33 @@
+// What every command that changes keys needs from mother.
+import { ACCOUNT } from '../../runtime/names.ts'
+import { requireRoot } from '../host/accounts.ts'
+import { NotYet, Obstacle } from '../host/obstacle.ts'
+import { type Postgres, withPostgres } from '../postgres/admin.ts'
+import { configuredCluster } from '../postgres/cluster.ts'
+import { authorizedKeysStep } from '../steps/authorized-keys.ts'
+
+/** `elsewhere` tells somebody who is not on a mother what to do. */
+export async function onMother<Result>(
+  elsewhere: string,
+  work: (postgres: Postgres) => Promise<Result>,
+): Promise<Result> {
+  if (!configuredCluster())
+    throw new Error(`This host is no mother yet (colibri-bridge mother makes it one). ${elsewhere}`)
+  requireRoot(`Managing the keys of ${ACCOUNT}`)
+  try {
+    return await withPostgres(undefined, async (postgres) => {
+      const tables = await postgres.rows("SELECT FROM pg_class WHERE oid = to_regclass('hive_keys')")
+      if (tables.length === 0) throw new NotYet('the table hive_keys is missing')
+      return await work(postgres)
+    })
+  } catch (error) {
+    if (error instanceof Obstacle) throw new Error(`${error.message}\n${error.advice}`, { cause: error })
+    if (error instanceof NotYet) throw new Error(`${error.message}. Mend that first: colibri-bridge mother`)
+    throw error
+  }
+}
+
+/** Brings authorized_keys in line with hive_keys. The caller holds the host's lock. */
+export async function syncAuthorizedKeys(postgres: Postgres): Promise<void> {
+  for (const change of (await authorizedKeysStep(postgres).inspect()).changes) await change.apply()
+}

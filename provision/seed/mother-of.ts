@@ -1,0 +1,26 @@
+// What a seed says about its mother.
+import { decodeText } from '../../runtime/text.ts'
+import { type PublicKey, parsePublicKey } from '../formats/public-key.ts'
+import type { SeedFiles } from './files.ts'
+
+const textOf = (file: Buffer | undefined): string => (file ? decodeText(file).replaceAll('\r\n', '\n') : '')
+
+/** The config's `Host mother`, with a last newline. */
+export function motherBlock({ config }: SeedFiles): string | undefined {
+  const blocks = textOf(config).split(/^(?=[ \t]*(?:host|match)[ \t=])/im)
+  return blocks
+    .find((block) => /^[ \t]*host[ \t=]+mother[ \t]*(\n|$)/i.test(block))
+    ?.trim()
+    .concat('\n')
+}
+
+export function pinnedKeys({ knownHosts }: SeedFiles): PublicKey[] {
+  return [...textOf(knownHosts).matchAll(/^mother[ \t]+(.*)$/gm)].flatMap(([, key = '']) => parsePublicKey(key) ?? [])
+}
+
+/** In the form that --address takes. */
+export function addressIn(block = ''): string | undefined {
+  const host = /^\s*hostname[ \t=]+([\w.:-]+)[ \t]*$/im.exec(block)?.[1]
+  const port = /^\s*port[ \t=]+(\d+)[ \t]*$/im.exec(block)?.[1] ?? 22
+  return host && `${host.includes(':') ? `[${host}]` : host}:${port}`
+}
