@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util'
 import { leaveRoot } from '../account.ts'
 import { registerTool } from '../bridge/register.ts'
 import { messageOf } from '../errors.ts'
+import { hiveTools } from '../hive/tools.ts'
 import { REGISTRY, SYSTEM_PATH } from '../names.ts'
 import { isNodeCommand, runNodeCommand, type Settings } from '../node/commands.ts'
 import type { ExternalOptions } from '../node/external-tools.ts'
@@ -71,8 +72,8 @@ export function main(args: string[]): Promise<never> {
     // cron and rc.d leave out the folders of the probe's programs.
     process.env.PATH = [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':')
     if (isNodeCommand(command)) return runNodeCommand(command, settings)
-    const builtIn = [registerTool({})]
-    const local = isMother() ? { builtIn, hosting: { registryPath: external.registryPath } } : { builtIn: [] }
+    const builtIn = isMother() ? [registerTool({}), ...hiveTools()] : []
+    const local = isMother() ? { builtIn, hosting: { registryPath: external.registryPath } } : { builtIn }
     await (await loadHost()).hostAgent(command === 'tools' ? 'list' : 'serve', local, external)
     return true
   })

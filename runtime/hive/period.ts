@@ -1,0 +1,67 @@
+import { RPC, RpcError } from '../rpc/errors.ts'
+import { allOf, type Bind, type Database, isoTime, selectOne } from './reading.ts'
+
+/** From `since` up to, but without, `until`. Null leaves that end open. */
+export interface Period {
+  since: string | null
+  until: string | null
+  /** The zone that days begin and end in. */
+  zone: string
+}
+
+const AGE = /^([1-9]\d{0,3})([hdw])$/
+const HOURS = { h: 1, d: 24, w: 7 * 24 }
+const DAY_OR_TIME = /^([1-9]\d{3}-\d\d-\d\d)([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?))?$/
+
+export function isMoment(value: unknown): boolean {
+  if (typeof value !== 'string') return false
+  const day = DAY_OR_TIME.exec(value)?.[1]
+  return day === undefined ? AGE.test(value) : new Date(day).toJSON()?.startsWith(day) === true
+}
+
+/** Only names: PostgreSQL reads an offset such as UTC+2 the POSIX way, as two hours west. */
+export function isZone(value: unknown): boolean {
+  if (typeof value !== 'string' || !/^[a-z]/i.test(value)) return false
+  try {
+    return Boolean(new Intl.DateTimeFormat('en', { timeZone: value }))
+  } catch {
+    return false
+  }
+}
+
+/** Fixes the ends of a period, and makes its zone that of the transaction. A day given as `until` is included. */
+export async function enterPeriod(
+  database: Database,
+  asked: { [End in keyof Period]?: string | null },
+): Promise<Period> {
+  const zone = asked.zone ?? 'UTC'
+  await database.query("SELECT set_config('TimeZone', $1, true)", [zone]).catch(() => {
+    throw new RpcError(RPC.invalidParams, `zone: PostgreSQL does not know ${zone}`)
+  })
+  const period = await selectOne<Period>(
+    database,
+    (
+      bind,
+    ) => `SELECT ${isoTime(instant(bind, asked.since, 0))} AS since, ${isoTime(instant(bind, asked.until, 1))} AS until,
+                      current_setting('TimeZone') AS zone`,
+  )
+  if (period.since && period.until && Date.parse(period.since) >= Date.parse(period.until)) {
+    throw new RpcError(RPC.invalidParams, 'since: must be before the end of the period')
+  }
+  return period
+}
+
+function instant(bind: Bind, moment: string | null | undefined, daysLater: number): string {
+  if (!moment) return 'NULL'
+  const [, count, unit] = AGE.exec(moment) ?? []
+  if (unit) return `(now() - make_interval(hours => ${bind(Number(count) * HOURS[unit as keyof typeof HOURS])}))`
+  return moment.includes(':') ? bind(moment) : `(${bind(moment)}::date + ${daysLater})`
+}
+
+/** SQL for the tasks of a period. */
+export function within(bind: Bind, { since, until }: Period): string {
+  return allOf(
+    since && `finished_at >= ${bind(since)}::timestamptz`,
+    until && `finished_at < ${bind(until)}::timestamptz`,
+  )
+}
