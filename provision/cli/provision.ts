@@ -14,10 +14,10 @@ export const PROVISION_FLAGS = {
 
 export const NOTHING_PROVISIONED = { changed: 0, steps: [] }
 
-/** A live test after the steps. It returns what it proved, and the run fails if it throws. */
+/** A live test after the steps. It returns what it proved, or undefined where it can't be made. The run fails if it throws. */
 export interface Proof {
   id: string
-  run(): Promise<string>
+  run(): Promise<string | undefined>
 }
 
 const COLOURS = { ok: 'green', changed: 'yellow', pending: 'yellow', failed: 'red', skipped: 'dim' } as const
@@ -59,10 +59,12 @@ export async function provision(
 }
 
 async function prove({ id, run }: Proof): Promise<StepResult> {
+  const unproved = { id, title: 'a live test passes' }
   try {
-    return resultOf({ id, title: await run() }, {})
+    const title = await run()
+    return title ? resultOf({ id, title }, {}) : resultOf(unproved, { status: 'skipped' })
   } catch (error) {
-    return resultOf({ id, title: 'a live test passes' }, failure(error))
+    return resultOf(unproved, failure(error))
   }
 }
 

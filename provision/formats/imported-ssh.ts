@@ -1,6 +1,6 @@
 // A node's ssh files after an import: the seed's text, and then what the node has for other hosts.
 import { withMotherKeys } from './known-hosts.ts'
-import { appendLines, linesOf } from './lines.ts'
+import { linesOf } from './lines.ts'
 
 const BLOCK_START = /^(?=[ \t]*(?:host|match)[ \t=])/im
 
@@ -18,7 +18,8 @@ export function importedConfig(seed: string, local: string): string {
     if (BLOCK_START.test(block)) return seeded.has(headOf(block)) ? [] : block
     if (seedBlocks.includes(block) || !/^\s*[^\s#]/m.test(block)) return []
     // Settings above the first Host hold for every host, and must not end up in the seed's last block.
-    return `Match all\n${block}`
+    // The star is doubled so that a `Host *` of the seed does not replace them next time.
+    return `Host * *\n${block}`
   })
   return seed + kept.join('')
 }
@@ -28,9 +29,10 @@ export function importedKnownHosts(seed: string, local: string): string {
   const namesOf = (line: string): string => /^\s*(?:@\S+\s+)?\S*/.exec(line)?.[0].trim() ?? ''
   const seeded = new Set(linesOf(seed).map(namesOf))
   const pinsMother = withMotherKeys(seed, []) !== seed
-  const others = linesOf(pinsMother ? withMotherKeys(local, []) : local).filter((line) => !seeded.has(namesOf(line)))
-  return appendLines(
-    seed,
-    others.map((line) => line.trimEnd()),
-  )
+  const unseeded = (text: string): string =>
+    linesOf(text)
+      .filter((line) => !seeded.has(namesOf(line)))
+      .join('')
+  const others = unseeded(local)
+  return seed + (pinsMother ? unseeded(withMotherKeys(others, [])) : others)
 }

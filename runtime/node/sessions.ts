@@ -8,7 +8,7 @@ import { withRetries } from './retry.ts'
 import { guardedArguments, leadsToMother, SSH_FAILED } from './ssh.ts'
 
 /** Well within the minute that MCP clients wait. */
-const PATIENCE = { down: 3, busy: 30 }
+const PATIENCE = { down: 3, busy: 20 }
 /** An open session is a process on mother. */
 const MOTHER_IDLE_MS = 10_000
 

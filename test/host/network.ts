@@ -3,6 +3,9 @@ import { execFileSync } from 'node:child_process'
 import { HOST_ENV } from './images.ts'
 
 export const MOTHER_ADDRESS = '10.77.0.1'
+const ALL = '10.77.0.0/16'
+
+const tableOf = (address) => `cut_${address.replace(/\D/g, '_')}`
 
 /** Gives `mother` the address MOTHER_ADDRESS on a bridge, which other hosts can join. It all ends with the hosts. */
 export async function startNetwork(mother) {
@@ -22,9 +25,10 @@ export async function startNetwork(mother) {
       return address
     },
     /** Mother drops every packet from this address, or from all hosts, as a dead network does. */
-    cut: (address = '10.77.0.0/16') =>
-      mother.sh(`nft 'add table ip cut; add chain ip cut input { type filter hook input priority 0; };
-        add rule ip cut input iifname hive ip saddr ${address} drop'`),
-    mend: () => mother.sh(`nft 'add table ip cut; delete table ip cut'`),
+    cut: (address = ALL) =>
+      mother.sh(`nft 'add table ip ${tableOf(address)} { chain input {
+      type filter hook input priority 0; iifname hive ip saddr ${address} drop; }; }'`),
+    /** Undoes the cut of that address, or without one every cut. */
+    mend: (address = '') => mother.sh(address ? `nft delete table ip ${tableOf(address)}` : 'nft flush ruleset'),
   }
 }

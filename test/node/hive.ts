@@ -18,8 +18,8 @@ export async function startHive() {
     carry: async (path, host) =>
       host.sh('base64 -d | tar -xzS -C /', await mother.sh(`tar -czS -C / ${path.slice(1)} | base64`)),
     /** A host on the network with the shared seed in /root/seed, and nothing installed. */
-    async blankNode(name = 'clawdie-live') {
-      const host = await startHost('bare', { name })
+    async blankNode(name = 'clawdie-live', image = 'bare') {
+      const host = await startHost(image, { name })
       hosts.push(host)
       const address = await network.join(host)
       await hive.carry('/root/seed', host)

@@ -50,5 +50,7 @@ async function installChanges(files: Scheduler['files']): Promise<Change[]> {
 
 async function removalOf(scheduler: Scheduler): Promise<Change[]> {
   const removals = removalChanges(...Object.keys(scheduler.files))
-  return removals.length > 0 ? [{ summary: 'stop the heartbeat', apply: scheduler.deactivate }, ...removals] : []
+  return removals.length > 0
+    ? [{ summary: `take the heartbeat out of ${scheduler.name}`, apply: scheduler.deactivate }, ...removals]
+    : []
 }

@@ -1,3 +1,4 @@
+import type { Options } from 'zx/core'
 import { NODE_KEY } from '../../../runtime/names.ts'
 import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
 import { isMother, type Registered } from '../../../runtime/node/mother.ts'
@@ -9,13 +10,17 @@ import { ownMcpHost } from '../launchers.ts'
 
 export const hasWayToMother = (): boolean => isMother() || statIfThere(NODE_KEY) !== undefined
 
-/** Registers with the installed program, as the heartbeat will. Returns what happened. */
-export async function proveRegistration(): Promise<string> {
+/** Registers with the installed program, as the heartbeat will. Returns what it proved. */
+export async function proveRegistration(): Promise<string | undefined> {
   if (!hasWayToMother()) {
     console.error(`warning: ${NO_KEY}. ${NO_KEY_ADVICE}`)
-    return 'not registered, because there is no key yet'
+    return undefined
   }
-  const { ok, stdout, stderr } = await shell()`${ownMcpHost()} register`
+  // A busy mother may take minutes, and the operator should know why.
+  const log: Options['log'] = (entry) => {
+    if (entry.kind === 'stderr') process.stderr.write(String(entry.data).replace(/^error: .*\n/m, ''))
+  }
+  const { ok, stdout, stderr } = await shell({ log })`${ownMcpHost()} register`
   if (!ok) {
     throw new Obstacle(
       `this host is set up, but not registered: ${/^error: (.*)/m.exec(stderr)?.[1] ?? stderr.trim()}`,

@@ -1,10 +1,12 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { runsSystemd } from '../../host/linux.ts'
+import { RC_DIR, rcService, systemdUnit, UNIT_DIR } from '../../host/services.ts'
 import { findProgram, look, run } from '../../host/shell.ts'
 import type { Change } from '../step.ts'
 import { hasWayToMother } from './registration.ts'
 
 export interface Scheduler {
+  name: string
   isWanted(): boolean
   /** Each path, and its file in templates/node. */
   files: Record<string, string>
@@ -13,7 +15,6 @@ export interface Scheduler {
   deactivate(): Promise<unknown>
 }
 
-const UNIT_DIR = '/etc/systemd/system'
 const TIMER = 'colibri-node.timer'
 const INIT_SCRIPT = '/etc/init.d/colibri-node'
 const RC_NAME = 'colibri_node'
@@ -21,28 +22,29 @@ const RC_NAME = 'colibri_node'
 const changeIf = (needed: unknown, summary: string, apply: Change['apply']): Change[] =>
   needed ? [{ summary, apply }] : []
 
+const timer = systemdUnit(TIMER)
+const rcScript = rcService(RC_NAME)
+
 /** Also where it is installed and not running: that may be an OS image in the making. */
 export const systemd: Scheduler = {
-  isWanted: () => findProgram('systemctl') !== undefined,
+  name: 'systemd',
+  isWanted: timer.isInstalled,
   files: Object.fromEntries(
     ['colibri-seed.service', 'colibri-node.service', TIMER].map((unit) => [`${UNIT_DIR}/${unit}`, unit]),
   ),
-  async activation(filesChange) {
-    const enabled = existsSync(`${UNIT_DIR}/timers.target.wants/${TIMER}`)
-    const stopped = runsSystemd() && !(await look`systemctl is-active ${TIMER}`).ok
-    return [
-      ...changeIf(runsSystemd() && filesChange, 'reload systemd', () => run`systemctl daemon-reload`),
-      ...changeIf(!enabled, `enable ${TIMER}`, () => run`systemctl enable ${TIMER}`),
-      ...changeIf(stopped, `start ${TIMER}`, () => run`systemctl start ${TIMER}`),
-    ]
-  },
+  activation: async (filesChange) => [
+    ...changeIf(!(await timer.isEnabled()), `enable ${TIMER}`, () => timer.setEnabled(true)),
+    ...changeIf(timer.isUp() && (filesChange || !(await timer.isRunning())), `start ${TIMER}`, timer.restart),
+  ],
   async deactivate() {
-    if (existsSync(`${UNIT_DIR}/${TIMER}`)) await run`systemctl disable ${runsSystemd() ? ['--now'] : []} ${TIMER}`
+    if (timer.isUp() && (await timer.isRunning())) await timer.stop()
+    if (await timer.isEnabled()) await timer.setEnabled(false)
   },
 }
 
 /** For other init systems, and for containers. Under systemd, the unit of the same name hides it. */
 export const initScript: Scheduler = {
+  name: 'init.d',
   isWanted: () => !runsSystemd(),
   files: { [INIT_SCRIPT]: 'init-script' },
   async activation() {
@@ -65,13 +67,10 @@ export const initScript: Scheduler = {
 }
 
 export const rcd: Scheduler = {
+  name: 'rc.d',
   isWanted: () => true,
-  files: { [`/usr/local/etc/rc.d/${RC_NAME}`]: 'rc.d', '/usr/local/etc/cron.d/colibri-node': 'crontab' },
-  async activation() {
-    const enabled = /^(yes|true|on|1)$/i.test((await look`sysrc -n ${RC_NAME}_enable`).stdout.trim())
-    return changeIf(!enabled, `enable ${RC_NAME} in rc.conf`, () => run`sysrc ${RC_NAME}_enable=YES`)
-  },
-  async deactivate() {
-    if ((await look`sysrc -n ${RC_NAME}_enable`).ok) await run`sysrc -x ${RC_NAME}_enable`
-  },
+  files: { [`${RC_DIR}/${RC_NAME}`]: 'rc.d', '/usr/local/etc/cron.d/colibri-node': 'crontab' },
+  activation: async () =>
+    changeIf(!(await rcScript.isEnabled()), `enable ${RC_NAME} in rc.conf`, () => rcScript.setEnabled(true)),
+  deactivate: () => rcScript.setEnabled(false),
 }

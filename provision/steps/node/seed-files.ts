@@ -31,17 +31,17 @@ export function seedSteps(options: SeedOptions): Step[] {
   return [
     {
       id: 'node-key',
-      title: `the key in ${NODE_KEY} is sound, and for ${ACCOUNT} alone`,
+      title: `the key${options.keyOptional ? ', if there is one,' : ''} is sound, and only ${ACCOUNT} can read it`,
       inspect: async () => inspectKey(await chosen(), options),
     },
     {
       id: 'ssh-config',
-      title: `${SSH_CONFIG} says where mother is`,
+      title: "the seed's ssh config is in place",
       inspect: async () => inspectText(SSH_CONFIG, (await seed())?.config, importedConfig),
     },
     {
       id: 'known-hosts',
-      title: `${KNOWN_HOSTS} pins mother's host keys`,
+      title: "the seed's pins of mother's host keys are in place",
       inspect: async () => inspectText(KNOWN_HOSTS, (await seed())?.knownHosts, importedKnownHosts),
     },
   ]

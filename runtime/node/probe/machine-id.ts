@@ -17,14 +17,18 @@ interface Hardware {
   /** May be a placeholder that a whole series of boards shares. */
   serial: string
   cards: { address: string; usb: boolean }[]
+  /** A program failed, which says nothing about the machine. */
+  partial?: boolean
 }
 
 const digest = (text: string): string => createHash('sha256').update(`colibri ${text}`).digest('hex').slice(0, 32)
 
 export async function machineId(): Promise<string> {
-  const marks = marksOf(isFreeBsd() ? await freebsdHardware() : linuxHardware())
-  if (!marks[0]) return digest(randomId())
+  const hardware = isFreeBsd() ? await freebsdHardware() : linuxHardware()
   const [lastId, ...lastMarks] = contentOf(LAST_MACHINE).split('\n')
+  if (hardware.partial && lastId) return lastId
+  const marks = marksOf(hardware)
+  if (!marks[0]) return digest(randomId())
   // A network card that comes or goes does not make another machine.
   const id = lastId && marks.some((mark) => lastMarks.includes(mark)) ? lastId : marks[0]
   if (id !== lastId || marks.some((mark) => !lastMarks.includes(mark))) {
@@ -74,12 +78,17 @@ function linuxHardware(): Hardware {
 }
 
 async function freebsdHardware(): Promise<Hardware> {
-  const [kenv = '', interfaces = ''] = await Promise.all([outputOf('kenv'), outputOf('ifconfig', '-a')])
+  const [kenv, interfaces] = await Promise.all([outputOf('kenv'), outputOf('ifconfig', '-a')])
   const smbios = (...fields: string[]): string =>
-    fields.flatMap((field) => new RegExp(`^smbios\\.${field}="(.+)"$`, 'm').exec(kenv)?.[1] ?? []).join(' ')
-  const cards = interfaces.split(/\n(?=\S)/).flatMap((section) => {
+    fields.flatMap((field) => new RegExp(`^smbios\\.${field}="(.+)"$`, 'm').exec(kenv ?? '')?.[1] ?? []).join(' ')
+  const cards = (interfaces ?? '').split(/\n(?=\S)/).flatMap((section) => {
     const address = (/^\s+hwaddr (\S+)/m.exec(section) ?? /^\s+ether (\S+)/m.exec(section))?.[1]
     return address && !CLONED_INTERFACE.test(section) ? { address, usb: /^ue\d/.test(section) } : []
   })
-  return { model: smbios('system.maker', 'system.product'), serial: smbios('system.uuid', 'planar.serial'), cards }
+  return {
+    model: smbios('system.maker', 'system.product'),
+    serial: smbios('system.uuid', 'planar.serial'),
+    cards,
+    partial: kenv === undefined || interfaces === undefined,
+  }
 }
