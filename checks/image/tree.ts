@@ -11,6 +11,7 @@ import { unpacked } from './unpack.ts'
 
 // Linux's proc and sysfs, which a chroot may have mounted. They are the kernel's, and some of their files never end.
 const KERNEL_FILE_SYSTEMS = [0x9fa0, 0x62656572]
+const SLASH = Buffer.from('/')
 const head = Buffer.alloc(HEAD_SIZE)
 
 /** Paths in `skip` are relative to the root, or as the report prints them. */
@@ -22,9 +23,9 @@ export async function checkTree(root: string, skip: string[], report: Report): P
     try {
       if (!isFolder) return await checkFile(path, report)
       if (KERNEL_FILE_SYSTEMS.includes(statfsSync(path).type)) return
-      const entries = readdirSync(path, { withFileTypes: true, encoding: 'latin1' })
+      const entries = readdirSync(path, { withFileTypes: true, encoding: 'buffer' })
       for (const entry of entries.filter((entry) => entry.isFile() || entry.isDirectory())) {
-        await visit(Buffer.concat([path, Buffer.from(`/${entry.name}`, 'latin1')]), entry.isDirectory())
+        await visit(Buffer.concat([path, SLASH, entry.name]), entry.isDirectory())
       }
     } catch (error) {
       report.unseen.push({ path: String(path), reason: `can't read it (${messageOf(error).split(', ')[0]})` })

@@ -17,7 +17,11 @@ export function generateKeyPair(comment: string): KeyPair {
 
 /** Undefined for anything but a private key without a passphrase. Line ends that an editor changed are mended. */
 export function readKeyPair(text: string): KeyPair | undefined {
-  const privateKey = `${text.trim().replaceAll('\r\n', '\n')}\n`
+  const privateKey = `${text
+    .trim()
+    .split(/\r\n?|\n/)
+    .map((line) => line.trimEnd())
+    .join('\n')}\n`
   const parsed = ssh2.utils.parseKey(privateKey)
   if (parsed instanceof Error || !parsed?.isPrivateKey()) return undefined
   const publicKey = { type: parsed.type, base64: parsed.getPublicSSH().toString('base64'), comment: parsed.comment }

@@ -6,10 +6,10 @@ import { withHostLock } from '../host/lock.ts'
 import { hostKeys } from '../host/sshd.ts'
 import { authorizedText } from '../keys/authorized.ts'
 import { hasLimits, type Limits } from '../keys/limits.ts'
-import { limitsText, statusOf } from '../keys/listing.ts'
+import { limitsText, listed, statusOf } from '../keys/listing.ts'
 import { setLimits } from '../keys/manage.ts'
 import { syncAuthorizedKeys } from '../keys/on-mother.ts'
-import { issueNodeKey } from '../keys/store.ts'
+import { findKey, issueNodeKey } from '../keys/store.ts'
 import type { Medium } from '../media/medium.ts'
 import type { Postgres } from '../postgres/admin.ts'
 import { chooseKey, type KeyChoice } from './choose-key.ts'
@@ -47,12 +47,13 @@ export async function issueSeed(postgres: Postgres, medium: Medium, request: See
 
   return await withHostLock(async () => {
     const { seed, choice } = await settle()
+    const limits = { ...(await inheritedLimits(postgres, choice)), ...request.limits }
     // The seed comes first: a target that fails then leaves no key authorized, and no old one revoked.
     const place = await writeSeed(medium, seedContents(choice.pair, mother, seed), choice.pair)
-    await authorize(postgres, choice, request.limits).catch((error) => {
+    await authorize(postgres, choice, limits).catch((error) => {
       throw new Error(`The seed is written, but its key may not be authorized yet. Run this again: ${messageOf(error)}`)
     })
-    return report(place, choice, mother, request.limits)
+    return report(place, choice, mother, limits)
   })
 }
 
@@ -62,6 +63,13 @@ async function motherFor({ current }: Medium, address: string | undefined): Prom
   const own = (await hostKeys()).map(({ base64 }) => base64)
   const isOurs = pinnedKeys(seed).some(({ base64 }) => own.includes(base64))
   return await thisMother(address ?? (isOurs ? addressIn(motherBlock(seed)) : undefined))
+}
+
+/** A name's range outlives its key, so that seeding a stick again does not quietly lift it. */
+async function inheritedLimits(postgres: Postgres, { action, name }: KeyChoice): Promise<Limits> {
+  const former = action === 'issue' ? await findKey(postgres, name) : undefined
+  const fromPattern = former && listed([former])[0]?.from
+  return fromPattern ? { fromPattern } : {}
 }
 
 async function authorize(postgres: Postgres, { action, name, pair, held }: KeyChoice, limits: Limits): Promise<void> {

@@ -1,9 +1,13 @@
 // What a seed says about its mother.
 import { decodeText } from '../../runtime/text.ts'
+import { linesOf } from '../formats/lines.ts'
 import { type PublicKey, parsePublicKey } from '../formats/public-key.ts'
 import type { SeedFiles } from './files.ts'
 
-const textOf = (file: Buffer | undefined): string => (file ? decodeText(file).replaceAll('\r\n', '\n') : '')
+const textOf = (file: Buffer | undefined): string =>
+  linesOf(file ? decodeText(file) : '')
+    .map((line) => `${line.trimEnd()}\n`)
+    .join('')
 
 /** The config's `Host mother`, with a last newline. */
 export function motherBlock({ config }: SeedFiles): string | undefined {

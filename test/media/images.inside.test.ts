@@ -3,6 +3,7 @@ import { existsSync, mkdtempSync, readFileSync, statSync, writeFileSync } from '
 import { describe, expect, test } from 'vitest'
 import { localDevices } from '../../provision/media/devices.ts'
 import { findSeed } from '../../provision/media/find.ts'
+import { planFormat } from '../../provision/media/format.ts'
 import { readLayout } from '../../provision/media/layout.ts'
 import { openImage } from '../../provision/media/medium.ts'
 import { readDisk } from '../../provision/media/open.ts'
@@ -45,6 +46,7 @@ describe.each(Object.keys(TABLES))('a disk with a table of kind %s', (table) => 
     writeFileSync('part.img', after.subarray(SEED_AT, SEED_AT + SEED_SIZE))
     expect(sh('fsck.fat -nv part.img')).toMatch(/32 bit entries[\s\S]* 69632 sectors total/)
     expect(sh('blkid -p part.img')).toContain('LABEL_FATBOOT="CLAWDIESEED" LABEL="CLAWDIESEED"')
+    expect((await findSeed('part.img')).name).toBe('part.img')
     const seed = await findSeed('disk.img')
     expect(seed.name).toBe(`partition ${TABLES[table].number} of disk.img`)
     expect(String(await seed.read(KEY))).toBe('key')
@@ -99,6 +101,15 @@ test('only a blank disk gets a table', async () => {
   ])
   sh('truncate -s 40M ext.img; mke2fs -q -L holiday ext.img')
   await expect(openImage('ext.img', { format: true })).rejects.toThrow(/neither blank nor FAT[\s\S]*label holiday/)
+})
+
+test('a device that is a partition is formatted whole, and gets no table', async () => {
+  sh('truncate -s 40M slice.img')
+  const asPartition = async (disk) => planFormat(disk, await readLayout(disk), { isPartition: true })
+  expect(await readDisk('slice.img', localDevices(), asPartition)).toMatchObject({
+    newTable: false,
+    volume: { offset: 0, size: 40 * MIB },
+  })
 })
 
 test('a seed past 4 GiB is formatted and found', async () => {

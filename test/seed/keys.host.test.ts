@@ -82,7 +82,9 @@ test('revoke holds at once in open connections, survives provisioning, and a new
 })
 
 test('from= and an expiry hold, and can be changed', async () => {
-  await on.seed('cat', '--node cat --allow-from 127.0.0.8/30 --expires 2090-01-01')
+  await on.seed('lost', '--node cat --allow-from 127.0.0.8/30')
+  // The name's next key inherits the range.
+  await on.seed('cat', '--node cat --expires 2090-01-01 --yes')
   const cat = await stick('cat')
   expect(await connect(cat)).toMatchObject(DENIED)
   expect((await connect(cat, '-b 127.0.0.9')).code).toBe(0)

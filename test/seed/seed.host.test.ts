@@ -117,7 +117,7 @@ describe('--from', () => {
     const laptop = await hostForTest('bare', { name: 'laptop' })
     await openCheckout(laptop)
     await laptop.sh(
-      `mkdir /tmp/w; cd /tmp/w; base64 -d | tar x; sed -i 's/$/\\r/' carried/colibri/ssh/*; chown -R nobody .`,
+      `mkdir /tmp/w; cd /tmp/w; base64 -d | tar x; sed -i 's/$/ \\r/' carried/colibri/ssh/*; chown -R nobody .`,
       await host.sh('tar -C /root -c carried seed | base64'),
     )
     const asNobody = (flags) =>
