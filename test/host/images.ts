@@ -22,7 +22,7 @@ export const START_POSTGRES = `(cd / && install -d -m 2775 -o postgres -g postgr
 export const STOP_POSTGRES = 'service postgresql stop >/dev/null'
 export const START_SERVICES = `mkdir -p /run/sshd && /usr/sbin/sshd && ${START_POSTGRES}`
 const APT = `apt-get -qy -o Dir::State::Lists=${CACHE}/lists -o Dir::Cache=${CACHE}/apt -o APT::Sandbox::User=root`
-const TOOLS = 'openssh-client sudo jq socat mtools dosfstools fdisk nftables iproute2 procps git'
+const TOOLS = 'openssh-client sudo jq socat mtools dosfstools fdisk nftables iproute2 procps git time'
 const SERVERS = 'openssh-server postgresql'
 
 const CONDA_POSTGRES = `${CACHE}/newest-postgres`
@@ -66,6 +66,8 @@ const RECIPES = {
     inputs: ['test/baseline'],
     script: `${START_SERVICES} && mkdir -p /var/db && test/baseline/setup-mother.sh && ${STOP_POSTGRES}`,
   },
+  // For the benchmark.
+  ansible: { parent: 'servers', packages: 'ansible python3-psycopg2 acl', script: ':' },
   browser: { packages: 'chromium fonts-dejavu-core', script: ':' },
 }
 
