@@ -3,7 +3,7 @@ import * as z from 'zod/mini'
 import { RPC, RpcError } from '../rpc/errors.ts'
 import { checkFields } from '../rpc/fields.ts'
 import { type Frame, parseFrame, readFrames } from '../rpc/framing.ts'
-import { hostname, shortText } from './values.ts'
+import { hostname, shortText, storableJson } from './values.ts'
 
 export const MAX_BATCH_BYTES = 8 * 1024 * 1024
 
@@ -65,8 +65,11 @@ export async function readCostReports(
   for await (const given of readFrames(input, 'values')) {
     try {
       const frame = complete(given)
-      checkCostReport(parseFrame(frame))
-      reports.push(frame.text)
+      const parsed = parseFrame(frame)
+      // Mended first: dropping a NUL can turn an unknown field into a known one.
+      const text = storableJson(frame.text)
+      checkCostReport(text === frame.text ? parsed : JSON.parse(text))
+      reports.push(text)
       bytes += Buffer.byteLength(frame.text)
     } catch (error) {
       if (error instanceof RpcError) error.message = `report ${reports.length + 1}: ${error.message}`

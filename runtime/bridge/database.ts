@@ -3,6 +3,7 @@ import { codeOf, messageOf } from '../errors.ts'
 import { ACCOUNT, DATABASE } from '../names.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
 import { readBridgeConfig } from './config.ts'
+import { logRejection } from './syslog.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 const STATEMENT_TIMEOUT_MS = 20_000
@@ -35,7 +36,9 @@ export function withDatabase<Result>(
       return result
     } catch (error) {
       client.release(true)
-      throw explain(error)
+      const explained = explain(error)
+      if (explained.code === RPC.keyRefused) await logRejection(explained.message)
+      throw explained
     }
   })
   lastCall = call.catch(() => {})

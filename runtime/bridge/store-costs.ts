@@ -1,6 +1,5 @@
 import type { Caller } from './caller.ts'
 import { withDatabase } from './database.ts'
-import { storableJson } from './values.ts'
 
 /** Keeps the copies that sending makes small. */
 const REPORTS_A_STATEMENT = 1000
@@ -11,7 +10,7 @@ export function storeCosts(caller: Caller, reports: string[]): Promise<number> {
   return withDatabase(async (client) => {
     let added = 0
     for (let start = 0; start < reports.length; start += REPORTS_A_STATEMENT) {
-      const batch = `[${reports.slice(start, start + REPORTS_A_STATEMENT).map(storableJson)}]`
+      const batch = `[${reports.slice(start, start + REPORTS_A_STATEMENT)}]`
       const values = [caller.key, caller.probe ?? false, batch]
       const { rows } = await client.query('SELECT colibri_report($1, $2, $3) AS added', values)
       added += Number(rows[0].added)

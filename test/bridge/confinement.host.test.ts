@@ -123,6 +123,12 @@ test('the account can delete nothing, define nothing, and read no private key', 
   ).toBe('')
 })
 
+test('a call with a revoked key goes to syslog too', async () => {
+  await host.sql('UPDATE hive_keys SET revoked_at = now()')
+  expect(JSON.parse((await caller.report({})).stderr).error.code).toBe(-32011)
+  await expect.poll(() => host.read('/root/syslog')).toMatch(/from 127.0.0.1: rejected: the key \S+ is revoked/)
+})
+
 test('the seed refuses a mother with another host key, also under accept-new', async () => {
   await host.sh('rm /etc/ssh/ssh_host_* && ssh-keygen -qt ed25519 -N "" -f /etc/ssh/ssh_host_ed25519_key')
   await reloadSshd(host)

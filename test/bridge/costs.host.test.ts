@@ -47,7 +47,7 @@ test('a report with a report_id counts once for its sender, and one without alwa
 
 test('a report is linked when its node registers, and never to a guess', async () => {
   const from = (machine_id) => ({ task_id: 'link', node_hostname: 'twin', machine_id })
-  await caller.report(from(undefined), from('a'), from('b'))
+  await caller.report(from(undefined), from('a'), from('b\n'))
   expect(await owners('link')).toBe('-\n-\n-')
   await caller.register({ hostname: 'twin', machine_id: 'a' })
   expect(await owners('link')).toBe('a\na\n-')
@@ -60,6 +60,7 @@ test.each([
   [{ cost_usd: undefined }, 'cost_usd: is missing'],
   [{ cost_usd: -1 }, 'cost_usd: must be a number of dollars'],
   [{ cost_usd: 'NaN' }, 'cost_usd: must be a number of dollars'],
+  [{ 'cost_usd\0': -1 }, 'cost_usd: must be a number of dollars'],
   [{ cost: 9 }, 'cost: differs from cost_usd'],
   [{ input_tokens: 1.5 }, 'input_tokens: must be a whole number'],
   [{ success: 'yes' }, 'success: must be true or false'],

@@ -65,11 +65,14 @@ BEGIN
     END;
   END LOOP;
 
-  IF locked THEN
+  -- The reports that came before the node did. Those that stay ambiguous may be many, so none is looked at one by one.
+  IF locked AND colibri_node_of(node_key, host, NULL) = stored.id THEN
     UPDATE task_costs SET node_id = stored.id
-    WHERE node_id IS NULL AND node_hostname IN (host, stored.hostname)
-      AND (machine_id IS NULL OR machine IS NULL OR machine_id = machine OR node_key IS NOT NULL)
-      AND colibri_node_of(key_name, node_hostname, machine_id) = stored.id;
+    WHERE node_id IS NULL AND node_hostname = host AND key_name IS NOT DISTINCT FROM node_key
+      AND (node_key IS NOT NULL OR coalesce(machine_id = machine, true));
+  ELSIF locked THEN
+    UPDATE task_costs SET node_id = stored.id
+    WHERE node_id IS NULL AND node_hostname = host AND machine_id = machine AND key_name IS NULL;
   END IF;
   RETURN json_build_object('hostname', stored.hostname, 'capabilities', stored.capabilities);
 END $$;

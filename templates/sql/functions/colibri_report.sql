@@ -13,8 +13,8 @@ BEGIN
                           screenshot_uuid, finished_at, extra_fields)
   OVERRIDING SYSTEM VALUE
   SELECT CASE WHEN trial THEN -place ELSE nextval(row_ids) END,
-         colibri_node_of(node_key, coalesce(node_key, node_hostname), nullif(machine_id, '')),
-         coalesce(node_key, node_hostname), node_key, nullif(machine_id, ''), nullif(report_id, ''), task_id, provider, model,
+         colibri_node_of(node_key, coalesce(node_key, node_hostname), machine),
+         coalesce(node_key, node_hostname), node_key, machine, nullif(report_id, ''), task_id, provider, model,
          (report ->> 'input_tokens')::numeric, (report ->> 'output_tokens')::numeric,
          coalesce((report ->> 'cache_read_tokens')::numeric, 0), coalesce((report ->> 'cache_write_tokens')::numeric, 0),
          coalesce(report ->> 'cost_usd', report ->> 'cost')::numeric, success, screenshot_uuid, coalesce(finished_at, now()),
@@ -22,7 +22,8 @@ BEGIN
            cache_read_tokens,cache_write_tokens,cost_usd,cost,success,screenshot_uuid,finished_at}'::text[], '{}')
   FROM jsonb_array_elements(reports) WITH ORDINALITY AS given (report, place),
        jsonb_to_record(report) AS fields (node_hostname text, machine_id text, report_id text, task_id text, provider text,
-                                          model text, success boolean, screenshot_uuid text, finished_at timestamptz)
+                                          model text, success boolean, screenshot_uuid text, finished_at timestamptz),
+       nullif(btrim(machine_id, E' \t\r\n'), '') AS machine
   ON CONFLICT (report_id, node_hostname, coalesce(key_name, ''), coalesce(machine_id, '')) WHERE report_id IS NOT NULL
   DO NOTHING;
   GET DIAGNOSTICS added = ROW_COUNT;

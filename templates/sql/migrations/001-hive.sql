@@ -67,7 +67,7 @@ ALTER TABLE task_costs
 CREATE UNIQUE INDEX IF NOT EXISTS task_costs_once
   ON task_costs (report_id, node_hostname, coalesce(key_name, ''), coalesce(machine_id, ''))
   WHERE report_id IS NOT NULL;
-CREATE INDEX IF NOT EXISTS task_costs_unlinked ON task_costs (node_hostname) WHERE node_id IS NULL;
+CREATE INDEX IF NOT EXISTS task_costs_unlinked ON task_costs (node_hostname, machine_id) WHERE node_id IS NULL;
 
 DO $$
 DECLARE
