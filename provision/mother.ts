@@ -8,6 +8,7 @@ import { proveRoundTrip } from './probe/round-trip.ts'
 import { ADDRESS_FLAG, parseAddress } from './seed/contents.ts'
 import { exportedSeedStep } from './steps/exported-seed.ts'
 import { motherSteps } from './steps/mother-steps.ts'
+import { heartbeatStep } from './steps/node/heartbeat.ts'
 import { removalOf } from './steps/step.ts'
 
 await runCommand({
@@ -32,7 +33,8 @@ await runCommand({
       const steps = motherSteps(postgres, flags.programs && resolve(flags.programs))
       if (flags.uninstall) {
         if (!flags.check) await confirm('Remove the bridge from this host? The database and the keys stay.', flags.yes)
-        return provision(removalOf(steps), flags)
+        // A mother who registers herself has a heartbeat, which would outlive its program.
+        return provision(removalOf([...steps, heartbeatStep]), flags)
       }
       if (flags.seed) steps.push(exportedSeedStep(postgres, resolve(flags.seed), flags.address))
       return provision(steps, flags, { id: 'round-trip', run: proveRoundTrip })

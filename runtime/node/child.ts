@@ -18,7 +18,11 @@ export function runChild(program: string, args: string[], timeoutMs: number, inp
     const child = spawn(program, args, { detached: true })
     const output = { stdout: '', stderr: '' }
     const kill = (): void => {
-      if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, 'SIGKILL')
+      try {
+        if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, 'SIGKILL')
+      } catch {
+        // It has just ended, or has become root's through sudo.
+      }
     }
     const finish = (ending: string, code?: number): void => {
       clearTimeout(timer)

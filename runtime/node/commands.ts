@@ -85,6 +85,7 @@ async function heartbeat(settings: Settings): Promise<boolean> {
 async function reportCost(settings: Settings): Promise<boolean> {
   const reports = await takeInReports(process.stdin, { node_hostname: nodeHostname(), machine_id: await machineId() })
   const spool = new Spool()
+  const start = Date.now()
   let file: string
   try {
     file = spool.add(reports)
@@ -99,9 +100,9 @@ async function reportCost(settings: Settings): Promise<boolean> {
     print({ delivered: reports.length, waiting: 0, refused: 0 })
     return true
   }
-  const delivery = await flushTo(reachMother(patienceOf(settings, WITH_SPOOL), { lasting: true }), spool)
-  const own = new Set(reports)
-  const refused = delivery.refused.filter(({ report }) => own.has(report)).length
+  await flushTo(reachMother(patienceOf(settings, WITH_SPOOL), { lasting: true }), spool)
+  // Another sender may have dealt with them, so the disk knows best.
+  const refused = reports.filter((report) => spool.wasSetAside(report, start)).length
   const waiting = spool.read(file).length > 0 ? reports.length - refused : 0
   print({ delivered: reports.length - refused - waiting, waiting, refused })
   return refused === 0

@@ -11,7 +11,7 @@ const BATCH_BYTES = 512 * 1024
 
 export interface Delivery {
   delivered: number
-  refused: { report: string; reason: string; path: string }[]
+  refused: { reason: string; path: string }[]
   /** Why files still wait. */
   failure?: string
 }
@@ -19,7 +19,7 @@ export interface Delivery {
 export async function deliver(spool: Spool, mother: Pick<Mother, 'report'>): Promise<Delivery> {
   const delivery: Delivery = { delivered: 0, refused: [] }
   const setAside = (report: string, reason: string): void => {
-    delivery.refused.push({ report, reason, path: spool.setAside(report, reason) })
+    delivery.refused.push({ reason, path: spool.setAside(report, reason) })
   }
   const isSound = (report: string): boolean => {
     try {

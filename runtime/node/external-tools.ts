@@ -5,6 +5,8 @@ import { readRegistry, type ServerEntry, startableEntry } from '../mcp/registry.
 import { type CallOptions, type CallToolResult, jsonResult, type Tool, type ToolDefinition } from '../mcp/tool.ts'
 import { checkFields } from '../rpc/fields.ts'
 import { isObject } from '../rpc/requests.ts'
+import { machineId } from './probe/machine-id.ts'
+import { nodeHostname } from './probe/node.ts'
 import type { Sessions } from './sessions.ts'
 
 export interface ExternalOptions {
@@ -76,8 +78,10 @@ export function externalTools({ registryPath, mayCall }: ExternalOptions, sessio
           throw new Error('calls are off: start colibri-mcp with COLIBRI_MCP_EXTERNAL_CALL=1 or --external-call')
         }
         const { server, tool } = checkFields(call, args)
-        const toolArgs = argumentsOf(args.arguments ?? {})
-        const use = { repeatable: tool === 'node_register', signal: options.signal }
+        const registers = tool === 'node_register'
+        const given = argumentsOf(args.arguments ?? {})
+        const toolArgs = registers ? await withOwnMachineId(given) : given
+        const use = { repeatable: registers, signal: options.signal }
         return sessions.use(server, entryOf(server), use, (it) => it.callTool(tool, toolArgs, options))
       },
     ),
@@ -103,6 +107,11 @@ function describeServer([name, entry]: [string, unknown]): object {
   } catch (error) {
     return { name, unusable: messageOf(error) }
   }
+}
+
+/** Without it, mother would take the agent of a cloned stick for whichever stick first had the hostname. */
+async function withOwnMachineId(node: Record<string, unknown>): Promise<Record<string, unknown>> {
+  return node.hostname === nodeHostname() && node.machine_id == null ? { ...node, machine_id: await machineId() } : node
 }
 
 /** Language models often send the object as a string of JSON. */

@@ -23,14 +23,14 @@ export const NO_KEY_ADVICE = 'Boot it with a seed attached, or run: colibri-brid
 
 const SSH_CAUSES: [said: RegExp, kind: FailureKind, cause: string][] = [
   [/Host key verification failed/, 'broken', "mother's host key is not the one that the seed pins"],
-  [/^Load key |^no such identity/m, 'refused', `ssh cannot use the key ${NODE_KEY}`],
+  [/^(Load key |no such identity).*Permission denied \(/ms, 'refused', `ssh cannot use the key ${NODE_KEY}`],
   [/Permission denied \(|Too many authentication failures/, 'refused', "mother refuses this node's key"],
   [/Bad owner or permissions|bad configuration option|Can't open user config/i, 'broken', 'ssh refuses its config'],
   [/Unable to negotiate/, 'broken', 'ssh and mother share no algorithm'],
   [/Could not resolve hostname/, 'down', "mother's name does not resolve; is Tailscale up?"],
-  [/Connection refused/, 'down', "nothing listens at mother's address"],
+  [/connect to host .*Connection refused/, 'down', "nothing listens at mother's address"],
   [
-    /connect to host/,
+    /connect to host|connect failed/,
     'down',
     'mother cannot be reached; the network is down, or a firewall or Tailscale ACL drops SSH',
   ],

@@ -57,10 +57,15 @@ export class Spool {
 
   /** Keeps a report that mother will not take, and returns where. Doing that twice leaves one copy. */
   setAside(report: string, reason: string): string {
-    const stem = join(this.refusedFolder, createHash('sha256').update(report).digest('hex').slice(0, 32))
+    const stem = this.stemOf(report)
     writeDurably(`${stem}.why`, `${reason}\n`)
     writeDurably(`${stem}.json`, `${report}\n`)
     return `${stem}.json`
+  }
+
+  /** By any sender. */
+  wasSetAside(report: string, since: number): boolean {
+    return (statSync(`${this.stemOf(report)}.json`, { throwIfNoEntry: false })?.mtimeMs ?? 0) >= since
   }
 
   /** Clears what killed writers left. Nobody was told that those reports were taken. */
@@ -69,6 +74,10 @@ export class Spool {
       const stats = statSync(join(this.waitingFolder, name), { throwIfNoEntry: false })
       if (stats && Date.now() - stats.mtimeMs > ABANDONED_AFTER_MS) this.remove(name)
     }
+  }
+
+  private stemOf(report: string): string {
+    return join(this.refusedFolder, createHash('sha256').update(report).digest('hex').slice(0, 32))
   }
 }
 

@@ -92,6 +92,7 @@ test.each([
   ['ssh: Could not resolve hostname m: Temporary failure in name resolution', 'down'],
   ['ssh: connect to host m port 22: Permission denied', 'down'],
   ['kex_exchange_identification: read: Connection reset by peer', 'busy'],
+  ['Control socket connect(/x): Connection refused\r\nConnection closed by 10.0.0.1 port 22', 'busy'],
   ['', 'busy'],
 ])('ssh saying %j counts as %s', (said, kind) => {
   expect(sshFailure(said).kind).toBe(kind)

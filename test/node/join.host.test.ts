@@ -126,6 +126,19 @@ test('a seed that cannot be used is named, and nothing is changed', async () => 
   expect(await filesOf(node)).toBe(before)
 })
 
+test('under a running systemd, the timer is enabled and started, and there is no init script', async () => {
+  const node = await hive.blankNode()
+  await node.sh('mkdir -p /run/systemd/system')
+  await standIn(
+    node,
+    'systemctl',
+    `case $1 in is-enabled) grep -q ^enable /run/calls ;; is-active) grep -q ^restart /run/calls ;; *) echo "$*" >>/run/calls ;; esac`,
+  )
+  expect((await joinHive(node)).code).toBe(0)
+  expect(await node.read('/run/calls')).toBe('enable colibri-node.timer\ndaemon-reload\nrestart colibri-node.timer\n')
+  expect(await node.sh('ls /etc/init.d')).not.toContain('colibri')
+})
+
 test('a mother registers herself without a seed, and her own provisioning then changes nothing', async () => {
   const { mother } = hive
   const bridge = () => mother.sh(`getent passwd colibri; cat ${REGISTRY}; stat -c '%n %z' ${SSH_DIR}/*`)
@@ -137,4 +150,6 @@ test('a mother registers herself without a seed, and her own provisioning then c
     'mother|mother',
   )
   expect((await provisionOk(mother)).changed).toBe(0)
+  await provisionOk(mother, '--uninstall --yes')
+  expect(await mother.sh("find /etc/systemd /etc/init.d /usr/local/lib -maxdepth 3 -name 'colibri*'")).toBe('')
 })

@@ -82,6 +82,11 @@ test.concurrent('each report arrives once, whatever befalls it on the way', asyn
   const refused = await node.sh(`cat ${SPOOL}/../refused/*`)
   for (const kept of ['"banned"', 'violates check constraint', '{"task_id": "torn']) expect(refused).toContain(kept)
 
+  expect(await report(node, { model: 'banned' })).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('"refused":1'),
+  })
+
   await node.sh(`chmod 500 ${SPOOL}`)
   expect((await report(node, { task_id: 'unspooled' })).code).toBe(0)
   expect(await rows('count(*)', 'unspooled')).toBe('1')
@@ -107,5 +112,11 @@ test.concurrent('cloned sticks that boot at once all get a row, from a mother wh
   expect(await own.mother.sql('SELECT count(DISTINCT hostname), count(DISTINCT machine_id) FROM hive_nodes')).toBe(
     '6|6',
   )
+  const agent = await agentOn(
+    node,
+    "unshare -m sh -c 'mount -t tmpfs none /var/db/colibri/node && colibri-mcp --external-call'",
+  )
+  expect((await agent.register({ hostname: 'clawdie-live' })).hostname).toMatch(/^clawdie-live-/)
+  await agent.client.close()
   await own.stop()
 })

@@ -1,6 +1,7 @@
 // Registration at boot and every five minutes, by whatever starts things on this host.
 import { RUNTIME_DIR, SYSTEM_PATH } from '../../../runtime/names.ts'
 import { HEARTBEAT_SECONDS } from '../../../runtime/node/names.ts'
+import { runtimeFile } from '../../bundle/runtime-file.ts'
 import { template } from '../../host/kit.ts'
 import { runtimeNode } from '../../host/node-binary.ts'
 import { quote } from '../../host/shell.ts'
@@ -10,8 +11,8 @@ import { ownMcpHost } from '../launchers.ts'
 import type { Change, Step } from '../step.ts'
 import { initScript, rcd, type Scheduler, systemd } from './schedulers.ts'
 
-export const SEED_IMPORTER = 'import-seed'
-const IMPORT_COMMAND = `${RUNTIME_DIR}/${SEED_IMPORTER}`
+const IMPORT_COMMAND = `${RUNTIME_DIR}/import-seed`
+const IMPORT_BUNDLE = `${IMPORT_COMMAND}.cjs`
 
 const SCHEDULERS = system.name === 'freebsd' ? [rcd] : [systemd, initScript]
 
@@ -19,7 +20,9 @@ export const heartbeatStep: Step = {
   id: 'heartbeat',
   title: `this host registers at boot, and every ${HEARTBEAT_SECONDS / 60} minutes`,
   async inspect() {
-    const changes = await installChanges({ [IMPORT_COMMAND]: 'import-seed' })
+    const content = await runtimeFile('import-seed.cjs')
+    const changes = await fileChanges({ path: IMPORT_BUNDLE, content, mode: 0o644, noDiff: true })
+    changes.push(...(await installChanges({ [IMPORT_COMMAND]: 'import-seed' })))
     for (const scheduler of SCHEDULERS.filter((each) => each.isWanted())) {
       const files = await installChanges(scheduler.files)
       changes.push(...files, ...(await scheduler.activation(files.length > 0)))
@@ -28,7 +31,7 @@ export const heartbeatStep: Step = {
   },
   async inspectRemoval() {
     const changes = await Promise.all(SCHEDULERS.map(removalOf))
-    return { changes: [...changes.flat(), ...removalChanges(IMPORT_COMMAND)] }
+    return { changes: [...changes.flat(), ...removalChanges(IMPORT_COMMAND, IMPORT_BUNDLE)] }
   },
 }
 

@@ -6,7 +6,7 @@ import { mcpHostStep } from '../launchers.ts'
 import { registryStep } from '../registry.ts'
 import { runtimeStep } from '../runtime.ts'
 import type { Step } from '../step.ts'
-import { heartbeatStep, SEED_IMPORTER } from './heartbeat.ts'
+import { heartbeatStep } from './heartbeat.ts'
 import { type SeedOptions, seedSteps } from './seed-files.ts'
 import { spoolStep } from './spool.ts'
 import { sshClientStep } from './ssh-client.ts'
@@ -17,7 +17,7 @@ export function nodeSteps(options: SeedOptions = {}): Step[] {
   return [
     accountStep(ACCOUNT, HOME),
     ...(remote ? [sshClientStep, ...seedSteps(options)] : []),
-    runtimeStep({ cached: ['colibri-mcp'], plain: [SEED_IMPORTER] }),
+    runtimeStep({ cached: ['colibri-mcp'] }),
     mcpHostStep,
     ...(remote ? [registryStep('mother', MOTHER_ENTRY)] : []),
     spoolStep,
