@@ -4,11 +4,11 @@ import {
   FIGURES,
   type Figures,
   NODE_JOIN,
-  NODE_KEYS,
   NODE_LABELS,
   type NodeLabel,
   preferHashing,
   SUMS,
+  sumsByNode,
   totalOf,
 } from './figures.ts'
 import { enterPeriod, type Period, within } from './period.ts'
@@ -30,44 +30,45 @@ export interface CostReport {
 
 const DEAREST_FIRST = 'sums.cost_usd DESC, tasks DESC'
 
-const GROUPS: Record<Grouping, { keys: string; places?: string; labels: string; join?: string; order: string }> = {
-  node: { keys: NODE_KEYS, places: '1, 2', labels: NODE_LABELS, join: NODE_JOIN, order: `${DEAREST_FIRST}, 1, 2 DESC` },
-  provider: { keys: 'provider', labels: 'provider', order: `${DEAREST_FIRST}, 1` },
-  model: { keys: 'model', labels: 'model', order: `${DEAREST_FIRST}, 1` },
+const sumsBy =
+  (key: string) =>
+  (condition: string): string =>
+    `SELECT ${key}, ${SUMS} FROM task_costs WHERE ${condition} GROUP BY 1`
+
+const GROUPS: Record<Grouping, { sums(condition: string): string; labels: string; join?: string; order: string }> = {
+  node: { sums: sumsByNode, labels: NODE_LABELS, join: NODE_JOIN, order: `${DEAREST_FIRST}, 1, 2 DESC` },
+  provider: { sums: sumsBy('provider'), labels: 'provider', order: `${DEAREST_FIRST}, 1` },
+  model: { sums: sumsBy('model'), labels: 'model', order: `${DEAREST_FIRST}, 1` },
   // Turned around afterwards: a limit is to keep the latest days.
-  day: { keys: 'finished_at::date AS day', labels: 'day', order: 'day DESC NULLS LAST' },
+  day: { sums: sumsBy('finished_at::date AS day'), labels: 'day', order: 'day DESC NULLS LAST' },
 }
 
 export async function sumCosts(database: Database, question: CostsQuestion): Promise<CostReport> {
   const { node, provider, model, limit } = question
   const by = question.by ?? 'node'
-  const { keys, places = '1', labels, join = '', order } = GROUPS[by]
+  const { sums, labels, join = '', order } = GROUPS[by]
   const period = await enterPeriod(database, question)
-  if (node != null) await requireNode(database, node)
+  const nodeId = node == null ? undefined : await idOfNode(database, node)
   await preferHashing(database)
-  const found = await selectOne<Omit<CostReport, 'by' | 'period'>>(
-    database,
-    (bind) => `
-      WITH sums AS (
-        SELECT ${keys}, ${SUMS} FROM task_costs
-        WHERE ${allOf(
-          within(bind, period),
-          node != null && `node_id = (SELECT id FROM hive_nodes WHERE hostname = ${bind(node)})`,
-          provider != null && `provider = ${bind(provider)}`,
-          model != null && `model = ${bind(model)}`,
-        )}
-        GROUP BY ${places}
-      )
-      SELECT (SELECT count(*)::int FROM sums) AS matched, ${totalOf('sums')} AS total,
-             ${asList(`SELECT ${labels}, ${FIGURES} FROM sums ${join} ORDER BY ${order} LIMIT ${bind(limit ?? MAX_ROWS)}`)} AS rows`,
-  )
+  const found = await selectOne<Omit<CostReport, 'by' | 'period'>>(database, (bind) => {
+    const condition = allOf(
+      within(bind, period),
+      nodeId !== undefined && `node_id = ${bind(nodeId)}`,
+      provider != null && `provider = ${bind(provider)}`,
+      model != null && `model = ${bind(model)}`,
+    )
+    const rows = `SELECT ${labels}, ${FIGURES} FROM sums ${join} ORDER BY ${order} LIMIT ${bind(limit ?? MAX_ROWS)}`
+    return `WITH sums AS (${sums(condition)})
+            SELECT (SELECT count(*)::int FROM sums) AS matched, ${totalOf('sums')} AS total, ${asList(rows)} AS rows`
+  })
   requireWholeList(found.matched, limit)
   if (by === 'day') found.rows.reverse()
   return { by, period, ...found }
 }
 
 /** A misspelt name would otherwise answer "it cost nothing". */
-async function requireNode(database: Database, name: string): Promise<void> {
-  const { rowCount } = await database.query('SELECT FROM hive_nodes WHERE hostname = $1', [name])
-  if (!rowCount) throw new RpcError(RPC.invalidParams, `node: no registered node is named ${name}`)
+async function idOfNode(database: Database, name: string): Promise<unknown> {
+  const [node] = (await database.query('SELECT id FROM hive_nodes WHERE hostname = $1', [name])).rows
+  if (!node) throw new RpcError(RPC.invalidParams, `node: no registered node is named ${name}`)
+  return node.id
 }

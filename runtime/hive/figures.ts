@@ -54,8 +54,15 @@ export const FIGURES = `
   ${money('cost_usd')} AS cost_usd, ${money(PER_SUCCESS)} AS cost_per_success_usd, ${TOKENS.map(tokenCount).join(', ')},
   ${ratio('cache_read_tokens', 'input_tokens + cache_read_tokens + cache_write_tokens')} AS cache_hit_ratio`
 
-/** A cost belongs to the row that it is linked to. Only without a link does the name that it gave count. */
-export const NODE_KEYS = 'node_id, CASE WHEN node_id IS NULL THEN node_hostname END AS given_name'
+/**
+ * SUMS by node, of the tasks that meet a condition.
+ * A cost belongs to the row that it is linked to. Only without a link does the name that it came under count.
+ */
+export const sumsByNode = (condition: string): string => `
+  SELECT node_id, NULL AS given_name, ${SUMS} FROM task_costs WHERE node_id IS NOT NULL AND ${condition} GROUP BY node_id
+  UNION ALL
+  SELECT NULL, node_hostname, ${SUMS} FROM task_costs WHERE node_id IS NULL AND ${condition} GROUP BY node_hostname`
+
 export const NODE_JOIN = 'LEFT JOIN (SELECT id AS node_id, hostname FROM hive_nodes) AS nodes USING (node_id)'
 /** A link may outlive its row, where hive_nodes was made anew. */
 export const NODE_LABELS = "coalesce(hostname, given_name, '#' || node_id) AS node, hostname IS NOT NULL AS linked"

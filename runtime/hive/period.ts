@@ -1,3 +1,4 @@
+import { codeOf } from '../errors.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
 import { allOf, type Bind, type Database, isoTime, selectOne } from './reading.ts'
 
@@ -9,6 +10,7 @@ export interface Period {
   zone: string
 }
 
+const INVALID_SETTING = '22023'
 const AGE = /^([1-9]\d{0,3})([hdw])$/
 const HOURS = { h: 1, d: 24, w: 7 * 24 }
 const DAY_OR_TIME = /^([1-9]\d{3}-\d\d-\d\d)([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?))?$/
@@ -29,15 +31,20 @@ export function isZone(value: unknown): boolean {
   }
 }
 
-/** Fixes the ends of a period, and makes its zone that of the transaction. A day given as `until` is included. */
+/** Days begin in this zone until the transaction ends. */
+export async function useZone(database: Database, zone: string): Promise<void> {
+  await database.query("SELECT set_config('TimeZone', $1, true)", [zone]).catch((error) => {
+    if (codeOf(error) !== INVALID_SETTING) throw error
+    throw new RpcError(RPC.invalidParams, `zone: PostgreSQL does not know ${zone}`)
+  })
+}
+
+/** Fixes the ends of a period, and uses its zone. A day given as `until` is included. */
 export async function enterPeriod(
   database: Database,
   asked: { [End in keyof Period]?: string | null },
 ): Promise<Period> {
-  const zone = asked.zone ?? 'UTC'
-  await database.query("SELECT set_config('TimeZone', $1, true)", [zone]).catch(() => {
-    throw new RpcError(RPC.invalidParams, `zone: PostgreSQL does not know ${zone}`)
-  })
+  await useZone(database, asked.zone ?? 'UTC')
   const period = await selectOne<Period>(
     database,
     (

@@ -8,8 +8,13 @@ export type Bind = (value: unknown) => string
 /** Lists longer than this would not fit the memory that a view may take. */
 export const MAX_ROWS = 50_000
 
-// With the default of 4 MB, the sums of 10,000 nodes spill to disk.
-const BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL work_mem = '64MB'"
+const BEGIN = [
+  'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY',
+  // With the default of 4 MB, the sums of 10,000 nodes spill to disk.
+  "SET LOCAL work_mem = '64MB'",
+  // The default is for spinning disks, and makes the planner pass over the index for sums by node.
+  'SET LOCAL random_page_cost = 1.1',
+].join(';')
 
 /** Runs `work` on one snapshot, so that its figures agree with each other. PostgreSQL refuses any write in it. */
 export async function readOnly<Result>(database: Database, work: () => Promise<Result>): Promise<Result> {

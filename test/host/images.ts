@@ -68,7 +68,7 @@ const RECIPES = {
   },
   // For the benchmark.
   ansible: { parent: 'servers', packages: 'ansible python3-psycopg2 acl', script: ':' },
-  browser: { packages: 'chromium fonts-dejavu-core', script: ':' },
+  browser: { parent: 'servers', packages: 'chromium fonts-dejavu-core', script: ':' },
 }
 
 export function canMakeHosts() {

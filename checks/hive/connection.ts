@@ -1,0 +1,67 @@
+import type pg from 'pg'
+import { findAccount, isRoot } from '../../provision/host/accounts.ts'
+import { Obstacle } from '../../provision/host/obstacle.ts'
+import { connect } from '../../provision/postgres/connect.ts'
+import { readBridgeConfig } from '../../runtime/bridge/config.ts'
+import { codeOf, messageOf } from '../../runtime/errors.ts'
+import { type Database, readOnly } from '../../runtime/hive/reading.ts'
+import { ACCOUNT, DATABASE } from '../../runtime/names.ts'
+import { printable } from '../../runtime/text.ts'
+
+const ASK_THE_DOCTOR = 'Find the cause with: colibri-bridge doctor'
+/** No such table, column or function. */
+const SCHEMA_BEHIND = ['42P01', '42703', '42883']
+
+/** Lends a read-only snapshot, as the hive's own role. Root stays root, to write the dashboard where it is told to. */
+export async function readHive<Result>(work: (database: Database) => Promise<Result>): Promise<Result> {
+  const database = await connectAsAccount()
+  try {
+    return await readOnly(database, () => work(database))
+  } catch (error) {
+    const state = codeOf(error)
+    if (!state) throw error
+    const problem = `could not read the hive: ${printable(messageOf(error))}`
+    const behind = SCHEMA_BEHIND.includes(state)
+    throw new Obstacle(problem, behind ? 'Bring the schema up to date with: colibri-bridge mother' : ASK_THE_DOCTOR)
+  } finally {
+    await database.end()
+  }
+}
+
+/** Lends a second connection that sees the same snapshot, so that a second core can work on it. */
+export async function readBeside<Result>(
+  first: Database,
+  work: (database: Database) => Promise<Result>,
+): Promise<{ result: Promise<Result> }> {
+  const { rows } = await first.query('SELECT pg_export_snapshot() AS id')
+  const result = readHive(async (second) => {
+    await second.query(`SET TRANSACTION SNAPSHOT ${second.escapeLiteral(rows[0].id)}`)
+    return work(second)
+  })
+  // The caller may fail before it gets to this.
+  result.catch(() => {})
+  return { result }
+}
+
+async function connectAsAccount(): Promise<pg.Client> {
+  const peer = await findAccount(ACCOUNT)
+  if (peer && !isRoot() && peer.uid !== process.geteuid?.()) {
+    throw new Obstacle(`only root and ${ACCOUNT} can read the hive`, 'Run this as one of them, on mother.')
+  }
+  const { socketDir, port } = motherConfig()
+  try {
+    return await connect({ host: socketDir, port, database: DATABASE, user: ACCOUNT, peer, noPassword: true })
+  } catch (error) {
+    const down = ['ENOENT', 'ECONNREFUSED'].includes(codeOf(error) ?? '')
+    const problem = down ? 'PostgreSQL is not running' : `could not log in to PostgreSQL as ${ACCOUNT}`
+    throw new Obstacle(`${problem}: ${messageOf(error)}`, ASK_THE_DOCTOR)
+  }
+}
+
+function motherConfig(): ReturnType<typeof readBridgeConfig> {
+  try {
+    return readBridgeConfig()
+  } catch (error) {
+    throw new Obstacle(messageOf(error), 'Run this on mother. If this host is to be one: colibri-bridge mother')
+  }
+}

@@ -1,0 +1,69 @@
+import chalk from 'chalk'
+import type { CostReport, CostRow } from '../../runtime/hive/costs.ts'
+import type { Money } from '../../runtime/hive/figures.ts'
+import { safeCsv } from './export.ts'
+import { withNotes } from './lines.ts'
+import { type Cell, type Column, table } from './table.ts'
+import { counted, dollars, grouped, NO_VALUE, percent, periodText, UNLINKED } from './wording.ts'
+
+const BRIEF_DECIMALS = 6
+const UNLINKED_NOTE = 'Unlinked costs came under that name, but belong to no registered node.'
+
+/** No row for the total, so that a spreadsheet's sum of a column is right. */
+export function costsCsv({ by, period, total, rows }: CostReport): string {
+  const labels = by === 'node' ? [by, 'linked'] : by === 'day' ? [by, 'zone'] : [by]
+  return safeCsv(
+    [...labels, ...Object.keys(total)],
+    rows.map((row) => ({ ...row, zone: period.zone })),
+  )
+}
+
+export function costsText({ by, period, matched, total, rows }: CostReport, width: number): string {
+  const when = `${periodText(period)}. Days and times are in ${period.zone}.`
+  if (rows.length === 0) return withNotes([], ['There are no tasks to sum.', when], width)
+
+  const all: CostRow[] = [...rows, total]
+  const label = (row: CostRow): Cell => [row[by] ?? NO_VALUE, row.linked === false ? UNLINKED : '']
+  const figures = (title: string, cell: (row: CostRow) => string): Column => ({
+    title,
+    cells: all.map(cell),
+    numeric: true,
+  })
+  const amounts = (title: string, amount: (row: CostRow) => Money | null): Column => ({
+    title,
+    cells: alignPoints(all.map((row) => dollars(amount(row)))),
+    brief: { title, cells: alignPoints(all.map((row) => fewerDecimals(dollars(amount(row))))) },
+    numeric: true,
+  })
+  const columns = [
+    { title: by.toUpperCase(), cells: [...rows.map(label), 'total'] },
+    figures('TASKS', (row) => grouped(row.tasks)),
+    figures('SUCCESS', (row) => percent(row.success_rate)),
+    amounts('COST USD', (row) => row.cost_usd),
+    amounts('PER SUCCESS', (row) => row.cost_per_success_usd),
+    figures('CACHE HIT', (row) => percent(row.cache_hit_ratio)),
+  ]
+  const paint = (text: string, row: number): string => (row === rows.length ? chalk.bold(text) : text)
+  const lines = table(
+    columns.map((column) => ({ ...column, paint })),
+    width,
+  )
+  const notes = [
+    when,
+    matched > rows.length && `This shows ${grouped(rows.length)} of ${counted(matched, 'row')}; the total is of all.`,
+    rows.some((row) => row.linked === false) && UNLINKED_NOTE,
+  ]
+  return withNotes(lines, notes, width)
+}
+
+/** The mark says that digits are left out. */
+function fewerDecimals(amount: string): string {
+  const end = amount.indexOf('.') + 1 + BRIEF_DECIMALS
+  return amount.includes('.') && amount.length > end + 1 ? `${amount.slice(0, end)}…` : amount
+}
+
+function alignPoints(amounts: string[]): string[] {
+  const tail = (amount: string): number => (amount.includes('.') ? amount.length - amount.indexOf('.') : 0)
+  const longest = amounts.reduce((most, amount) => Math.max(most, tail(amount)), 0)
+  return amounts.map((amount) => amount + ' '.repeat(longest - tail(amount)))
+}
