@@ -7,6 +7,7 @@ import { type Cell, type Column, table } from './table.ts'
 import { counted, dollars, grouped, NO_VALUE, percent, periodText, UNLINKED } from './wording.ts'
 
 const BRIEF_DECIMALS = 6
+const LONGEST_BRIEF = 12
 const UNLINKED_NOTE = 'Unlinked costs came under that name, but belong to no registered node.'
 
 /** No row for the total, so that a spreadsheet's sum of a column is right. */
@@ -56,9 +57,9 @@ export function costsText({ by, period, matched, total, rows }: CostReport, widt
   return withNotes(lines, notes, width)
 }
 
-/** The mark says that digits are left out. */
+/** The mark says that digits are left out. A tiny amount keeps its first two, so as not to read as zero. */
 function fewerDecimals(amount: string): string {
-  const end = amount.indexOf('.') + 1 + BRIEF_DECIMALS
+  const end = Math.max(amount.indexOf('.') + 1 + BRIEF_DECIMALS, Math.min(amount.search(/[1-9]/) + 2, LONGEST_BRIEF))
   return amount.includes('.') && amount.length > end + 1 ? `${amount.slice(0, end)}…` : amount
 }
 

@@ -16,12 +16,15 @@ export async function dashboardPage(question: PeriodQuestion): Promise<string> {
   return renderPage(pageData(findings, hostname(), new Date()))
 }
 
-export async function gather(database: Database, question: PeriodQuestion): Promise<Findings> {
+async function gather(database: Database, question: PeriodQuestion): Promise<Findings> {
   const period = await enterPeriod(database, question)
   const costs = await readBeside(database, (second) => overview(second, period))
-  const nodes = await listNodes(database, { limit: MAX_ROWS })
   const tasks = await latestTasks(database, period)
-  return { period, nodes, tasks, dearest: await dearestNodes(database, period), costs: await costs.result }
+  const dearest = await dearestNodes(database, period)
+  // An adopted last_seen may have no zone, and then it is in the server's.
+  await database.query('SET LOCAL TimeZone TO DEFAULT')
+  const nodes = await listNodes(database, { limit: MAX_ROWS })
+  return { period, nodes, tasks, dearest, costs: await costs.result }
 }
 
 async function renderPage(data: object): Promise<string> {

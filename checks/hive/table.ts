@@ -29,17 +29,15 @@ interface Measured {
 }
 
 /** How far text is cut before a column turns brief, and how far after all have. */
-const ROOMY = 24
-const TIGHT = [ROOMY, 16, 10]
+const ROOMY = 20
+const TIGHT = [ROOMY, 10, 6]
+const SHORTEST_TEXT = 8
 
 export function table(columns: Column[], width: number): string[] {
   const full = columns.map((column) => measure(column, column))
   const chosen = [...full]
   const fit = (textWidth: number, gap: number): string[] | undefined => {
-    const widthsAt = (most: number): number[] =>
-      chosen.map((each) =>
-        each.column.numeric ? each.width : Math.min(each.width, Math.max(most, each.widestNote + 6)),
-      )
+    const widthsAt = (most: number): number[] => chosen.map((each, place) => widthOf(each, place, most))
     const fits = (most: number): boolean => widthsAt(most).reduce((sum, each) => sum + gap + each) <= width
     if (!fits(textWidth)) return undefined
     let most = textWidth
@@ -60,6 +58,12 @@ export function table(columns: Column[], width: number): string[] {
   }
   for (const textWidth of TIGHT) lines ??= fit(textWidth, 2) ?? fit(textWidth, 1)
   return lines ?? stacked(full, width)
+}
+
+/** The first column names the row, so it gets twice the room. */
+function widthOf({ column, width, widestNote }: Measured, place: number, most: number): number {
+  if (column.numeric) return width
+  return Math.min(width, Math.max(place === 0 ? 2 * most : most, widestNote + SHORTEST_TEXT))
 }
 
 function measure(column: Column, { title, cells }: Form): Measured {

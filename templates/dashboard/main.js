@@ -10,7 +10,7 @@ document.querySelector('h1').textContent = data.title
 part('subtitle').textContent = data.subtitle
 
 for (const { label, value, detail } of data.headlines) {
-  const figure = element('dd', { className: 'figure' }, ...amount(value))
+  const figure = element('dd', { className: 'figure', title: value }, ...amount(value))
   part('headlines').append(
     element('div', {}, element('dt', {}, label), figure, element('dd', { className: 'note' }, detail)),
   )

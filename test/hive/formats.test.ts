@@ -6,7 +6,7 @@ import { safeCsv, safeJson } from '../../checks/hive/export.ts'
 import { table } from '../../checks/hive/table.ts'
 import { timeline } from '../../checks/hive/timeline.ts'
 import { dollars } from '../../checks/hive/wording.ts'
-import { descendsFromBridge } from '../../runtime/hive/origin.ts'
+import { descendsFromBridge, fromPs } from '../../runtime/hive/origin.ts'
 import { ESCAPES, FORMULA, RAW_CONTROL } from './hostile.ts'
 
 const plainTable = (columns, width) => table(columns, width).map(stripVTControlCharacters)
@@ -92,4 +92,8 @@ test('a process descends from the bridge through any number of parents', () => {
     5: { parent: 1, command: 'node /usr/local/lib/colibri/load.cjs colibri-mcp' },
   }
   expect([4, 5].map((pid) => descendsFromBridge(pid, (id) => processes[id]))).toEqual([true, false])
+})
+
+test('without /proc, ps tells the parents', () => {
+  expect(fromPs()(process.pid)?.parent).toBe(process.ppid)
 })
