@@ -41,7 +41,7 @@ export function table(columns: Column[], width: number): string[] {
     const fits = (most: number): boolean => widthsAt(most).reduce((sum, each) => sum + gap + each) <= width
     if (!fits(textWidth)) return undefined
     let most = textWidth
-    while (fits(most + 1) && chosen.some((each) => each.width > most)) most++
+    while (fits(most + 0.5) && chosen.some((each) => each.width > most)) most += 0.5
     return draw(chosen, widthsAt(most), gap)
   }
 
@@ -63,7 +63,7 @@ export function table(columns: Column[], width: number): string[] {
 /** The first column names the row, so it gets twice the room. */
 function widthOf({ column, width, widestNote }: Measured, place: number, most: number): number {
   if (column.numeric) return width
-  return Math.min(width, Math.max(place === 0 ? 2 * most : most, widestNote + SHORTEST_TEXT))
+  return Math.min(width, Math.max(Math.floor(place === 0 ? 2 * most : most), widestNote + SHORTEST_TEXT))
 }
 
 function measure(column: Column, { title, cells }: Form): Measured {

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { stripVTControlCharacters } from 'node:util'
 import fc from 'fast-check'
 import stringWidth from 'string-width'
@@ -94,6 +95,6 @@ test('a process descends from the bridge through any number of parents', () => {
   expect([4, 5].map((pid) => descendsFromBridge(pid, (id) => processes[id]))).toEqual([true, false])
 })
 
-test('without /proc, ps tells the parents', () => {
+test.runIf(existsSync('/bin/ps'))('without /proc, ps tells the parents', () => {
   expect(fromPs()(process.pid)?.parent).toBe(process.ppid)
 })
