@@ -28,8 +28,10 @@ export function readPinFile(path: string): PinFile {
   let pins: unknown
   try {
     pins = JSON.parse(text)
-  } catch {
-    throw damaged(text.trim() === '' ? 'it is empty, where {} would stand for no pins' : 'it is not valid JSON')
+  } catch (error) {
+    // The parser's own message quotes the file, which callers must not see.
+    const place = / at position \d+/.exec(messageOf(error))?.[0] ?? ''
+    throw damaged(text.trim() === '' ? 'it is empty, where {} would stand for no pins' : `it is not valid JSON${place}`)
   }
   if (typeof pins !== 'object' || pins === null || Array.isArray(pins)) throw damaged('it is not a JSON object')
   for (const [name, pin] of Object.entries(pins)) {
