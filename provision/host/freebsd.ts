@@ -37,6 +37,7 @@ export const freebsd: System = {
   isSshdRunning: () => isServiceRunning('sshd'),
   startSshd: () => enableAndStart('sshd'),
   sshdReloadCommand: () => 'service sshd reload',
+  postgresRestartCommand: 'service postgresql restart',
   async clusters() {
     const dataDir = await postgresDataDir()
     return dataDir ? [await clusterIn(dataDir)] : []

@@ -66,6 +66,7 @@ export const linux: System = {
   },
   startSshd: () => (runsSystemd() ? run`systemctl enable --now ${sshdUnit()}` : run`service ssh start`),
   sshdReloadCommand: () => (runsSystemd() ? `systemctl reload ${sshdUnit()}` : 'service ssh reload'),
+  postgresRestartCommand: 'service postgresql restart',
   async clusters() {
     const managed = findProgram('pg_lsclusters') ? await debianClusters() : []
     const others = entriesOf(SOCKET_DIR)

@@ -32,8 +32,9 @@ export interface System {
   isSshdRunning(port: number): Promise<boolean>
   /** Now, and at each boot. */
   startSshd(): Promise<unknown>
-  /** For the operator to paste. */
+  /** These two are for the operator to paste. */
   sshdReloadCommand(): string
+  postgresRestartCommand: string
   clusters(): Promise<Cluster[]>
   /** With peer authentication, never trust. */
   createCluster(): Promise<unknown>

@@ -118,7 +118,7 @@ export function grantFor(key: NewKey): Grant {
 }
 
 /** sshd reads YYYYMMDDHHMMSS in the server's zone, and takes a Z only from 9.1 on. */
-export function inLocalZone(time: Date): string {
+function inLocalZone(time: Date): string {
   return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().replace(/\D/g, '').slice(0, 14)
 }
 

@@ -13,7 +13,7 @@ import {
 import { EXECUTE, permits } from '../host/accounts.ts'
 import { readIfThere, remove, statIfThere, writeWhole } from '../host/files.ts'
 import { template } from '../host/kit.ts'
-import { runtimeNode } from '../host/node-binary.ts'
+import { runtimeNode, versionIfFit } from '../host/node-binary.ts'
 import { quote } from '../host/shell.ts'
 import { STATE_DIR, writePrivate } from '../host/state.ts'
 import { fileChanges, permissionChanges, removalChanges } from './file-changes.ts'
@@ -29,17 +29,29 @@ export function ownMcpHost(): string {
   return isForeignProgram(MCP_HOST) ? SECOND_MCP_HOST : MCP_HOST
 }
 
+/** The Node that an installed launcher of ours starts. */
+export function nodeOfLauncher(path: string): string | undefined {
+  const text = isForeignProgram(path) ? '' : (readIfThere(path)?.toString() ?? '')
+  const [, quoted, plain] = new RegExp(`(?:'([^'\\n]+)'|(\\S+)) ${RUNTIME_DIR}/load\\.cjs `).exec(text) ?? []
+  return quoted ?? plain
+}
+
 async function launcherChanges(path: string, program: string): Promise<Change[]> {
-  const values = {
-    node: quote((await runtimeNode()).path),
-    runtimeDir: RUNTIME_DIR,
-    program,
-    home: HOME,
-    path: SYSTEM_PATH,
+  const contentFor = (node: string): string => {
+    const values = { node: quote(node), runtimeDir: RUNTIME_DIR, program, home: HOME, path: SYSTEM_PATH }
+    return template(path === FORCED_COMMAND ? 'bin/colibri-mcp-ssh' : 'bin/program', values)
   }
-  const content = template(path === FORCED_COMMAND ? 'bin/colibri-mcp-ssh' : 'bin/program', values)
   const foreign = isForeignProgram(path)
-  const changes = await fileChanges({ path, content, mode: 0o755, noDiff: foreign, backUp: foreign })
+  const spec = { path, mode: 0o755, noDiff: foreign, backUp: foreign }
+  const changes = await fileChanges({ ...spec, content: contentFor((await runtimeNode()).path) })
+  const oldNode = changes.length > 0 && nodeOfLauncher(path)
+  // Moving on to a better Node is no repair.
+  if (
+    oldNode &&
+    (await versionIfFit(oldNode)) &&
+    (await fileChanges({ ...spec, content: contentFor(oldNode) })).length === 0
+  )
+    return changes.map((change) => ({ ...change, minor: true }))
   if (!foreign) return changes
   const keep = (): void => {
     if (!statIfThere(replacedPath(path))) writePrivate(replacedPath(path), readIfThere(path) ?? '')

@@ -60,7 +60,7 @@ export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; pl
 function nodeCopyChanges({ path, copyFrom }: NodeBinary): Change[] {
   if (!copyFrom) return []
   const summary = `copy ${copyFrom} to ${path}, where any account can execute it and only root can change it`
-  return [{ summary, apply: () => writeWhole(path, readFileSync(copyFrom), { ...ROOT, mode: 0o755 }) }]
+  return [{ summary, minor: true, apply: () => writeWhole(path, readFileSync(copyFrom), { ...ROOT, mode: 0o755 }) }]
 }
 
 async function cacheChanges(programs: string[], node: NodeBinary): Promise<Change[]> {

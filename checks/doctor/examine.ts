@@ -1,0 +1,102 @@
+// Runs the checks side by side, and lays each fault at one door.
+import { kitCommand } from '../../provision/cli/spelling.ts'
+import { isRoot } from '../../provision/host/accounts.ts'
+import { forgetFacts } from '../../provision/host/facts.ts'
+import { Obstacle } from '../../provision/host/obstacle.ts'
+import { codeOf, messageOf } from '../../runtime/errors.ts'
+import { type Check, type Finding, NEEDS_ROOT } from './check.ts'
+import { cleanUp, EXAMINATION_MS, within } from './patience.ts'
+
+export interface Result extends Finding, Pick<Check, 'id' | 'group'> {
+  summary: string
+  /** The check whose outcome kept this one from running. */
+  blockedBy?: string
+}
+
+/** What was skipped was not seen to be well. */
+export function isHealthy(results: Result[]): boolean {
+  return results.every(({ status }) => status === 'pass' || status === 'warn')
+}
+
+/** With `only`, it runs those checks and what they rest on, and reports the latter where they are in the way. */
+export async function examine(checks: Check[], only?: string[], timeoutMs = EXAMINATION_MS): Promise<Result[]> {
+  forgetFacts()
+  const started = new Map<string, Promise<Result>>()
+  const finished = new Map<string, Result>()
+  let isOver = false
+
+  const resultFor = (id: string): Promise<Result> => {
+    const check = checks.find((each) => each.id === id) as Check
+    if (!started.has(id)) started.set(id, settle(check))
+    return started.get(id) as Promise<Result>
+  }
+  const settle = async (check: Check): Promise<Result> => {
+    let result = blocked(check, await Promise.all((check.needs ?? []).map(resultFor)))
+    // No probe starts once the clean-up has run.
+    if (isOver) return outOfTime(check)
+    result ??= resultOf(check, await attempt(check))
+    if (result.status === 'fail')
+      result = blocked(check, await Promise.all((check.unless ?? []).map(resultFor))) ?? result
+    finished.set(check.id, result)
+    return result
+  }
+
+  const wanted = only ?? checks.map(({ id }) => id)
+  await within(timeoutMs, Promise.all(wanted.map(resultFor))).catch(() => {})
+  isOver = true
+  const begun = checks.filter(({ id }) => started.has(id))
+  // One hang can hold up many checks, such as all that share a connection. The first of them has it.
+  const hung = begun.find(({ id }) => !finished.has(id))
+  const results = begun.map((check) => finished.get(check.id) ?? outOfTime(check, check === hung ? undefined : hung))
+  await cleanUp()
+  return results.filter(({ id, status }) => wanted.includes(id) || status === 'fail')
+}
+
+function resultOf({ id, group, title }: Check, finding: Finding): Result {
+  const result = { id, group, ...finding, summary: finding.summary ?? title }
+  // Where the cure takes a person, what is left to paste is the next look.
+  return result.status === 'fail' ? { ...result, command: result.command ?? kitCommand('doctor') } : result
+}
+
+function blocked(check: Check, earlier: Result[]): Result | undefined {
+  const failed = earlier.find(({ status }) => status === 'fail')
+  const skipped = earlier.filter(({ status }) => status === 'skip')
+  if (failed) return { ...resultOf(check, { status: 'skip', summary: `waits for ${failed.id}` }), blockedBy: failed.id }
+  const first = skipped.find(({ blockedBy }) => blockedBy) ?? skipped[0]
+  if (!first) return undefined
+  if (first.summary === NEEDS_ROOT.summary) return resultOf(check, NEEDS_ROOT)
+  const blockedBy = first.blockedBy ?? first.id
+  return { ...resultOf(check, { status: 'skip', summary: `waits for ${blockedBy}` }), blockedBy }
+}
+
+function outOfTime(check: Check, hung?: Check): Result {
+  if (hung) return { ...resultOf(check, { status: 'skip', summary: `waits for ${hung.id}` }), blockedBy: hung.id }
+  return resultOf(check, {
+    status: 'fail',
+    summary: `no answer in time to whether ${check.title}`,
+    advice: 'Something that it asks is hanging, or this host is overloaded. When that is over, look again:',
+  })
+}
+
+async function attempt(check: Check): Promise<Finding> {
+  if (check.needsRoot && !isRoot()) return NEEDS_ROOT
+  try {
+    return await check.run()
+  } catch (error) {
+    if (!isRoot() && ['EACCES', 'EPERM'].includes(codeOf(error) ?? '')) return NEEDS_ROOT
+    if (error instanceof Obstacle) return { status: 'fail', summary: error.message, ...splitAdvice(error.advice) }
+    return {
+      status: 'fail',
+      summary: `could not tell whether ${check.title}`,
+      evidence: [messageOf(error)],
+      advice: 'Mend what this names, then look again:',
+    }
+  }
+}
+
+/** An obstacle's advice is a command, or a sentence, or a sentence with a command after its colon. */
+function splitAdvice(text: string): Pick<Finding, 'advice' | 'command'> {
+  if (/^[a-z/]/.test(text)) return { command: text }
+  const [, advice, command] = /^(.*?:) (.*)$/s.exec(text) ?? []
+  return command ? { advice, command } : { advice: `${text} Then look again:` }
+}

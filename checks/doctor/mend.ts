@@ -1,0 +1,56 @@
+// --fix: applies the steps behind the findings, and looks again.
+import { confirm } from '../../provision/cli/ask.ts'
+import { withHostLock } from '../../provision/host/lock.ts'
+import { converge, plan } from '../../provision/steps/converge.ts'
+import type { Step } from '../../provision/steps/step.ts'
+import { messageOf } from '../../runtime/errors.ts'
+import type { Result } from './examine.ts'
+import { cleanUp } from './patience.ts'
+import { printChanges } from './report.ts'
+
+export interface Mending {
+  results: Result[]
+  /** The checks that failed before anything was changed. */
+  failedBefore?: string[]
+  /** What was changed, for each check. */
+  fixed?: { id: string; changes: string[] }[]
+  /** What kept a change from being made. */
+  errors?: string[]
+}
+
+/** Mending one thing lets the checks behind it run, so this goes on until nothing is left that it has not tried. */
+export async function mend(examine: () => Promise<Result[]>, yes: boolean): Promise<Mending> {
+  const fixed: NonNullable<Mending['fixed']> = []
+  const errors: string[] = []
+  const tried = new Set<string>()
+  let failedBefore: string[] | undefined
+  for (;;) {
+    const results = await examine()
+    failedBefore ??= results.filter(({ status }) => status === 'fail').map(({ id }) => id)
+    const due = results.flatMap(({ id, summary, steps }) =>
+      steps && !tried.has(id + summary) ? { id, summary, steps } : [],
+    )
+    if (due.length === 0) return { results, failedBefore, fixed, errors }
+    for (const { id, summary, steps } of due) {
+      tried.add(id + summary)
+      printChanges(id, summary, await plan(steps))
+    }
+    try {
+      await confirm('Make these changes?', yes)
+      await withHostLock(async () => {
+        for (const { id, steps } of due) await apply(id, steps)
+      })
+    } catch (error) {
+      return { results, failedBefore, fixed, errors: [...errors, messageOf(error)] }
+    } finally {
+      await cleanUp()
+    }
+  }
+
+  async function apply(id: string, steps: Step[]): Promise<void> {
+    const outcomes = await converge(steps, yes)
+    const changes = outcomes.flatMap((outcome) => (outcome.status === 'skipped' ? [] : outcome.changes))
+    if (changes.length > 0) fixed.push({ id, changes: changes.map(({ summary }) => summary) })
+    for (const { error, advice } of outcomes) if (error) errors.push([`${id}: ${error}.`, advice].join(' ').trim())
+  }
+}

@@ -1,0 +1,43 @@
+import { bridgeArguments } from '../../../provision/formats/authorized-keys.ts'
+import { probeKeyPair, sharedKeyPair } from '../../../provision/keys/mother-keys.ts'
+import { unrecordedKeys } from '../../../provision/keys/unrecorded.ts'
+import { AUTHORIZED_KEYS } from '../../../runtime/names.ts'
+import { type Check, counted, listed, PASS } from '../check.ts'
+import { mendedBy } from '../inspection.ts'
+import { keyStep, keysWithLines, numberedLines, requireKnownSharedKey } from './keys.ts'
+
+export const authorizedKey: Check = {
+  id: 'authorized-key',
+  group: 'Keys',
+  title: 'each live key is in authorized_keys',
+  needs: ['private-keys'],
+  covers: ['authorized-keys'],
+  async run() {
+    await requireKnownSharedKey()
+    const keys = await keysWithLines()
+    const lines = numberedLines()
+    const missing = keys.filter((key) => !key.revokedAt && key.lines.length === 0).map(({ name }) => name)
+    if (!lines.some(({ key }) => key?.base64 === probeKeyPair()?.publicKey.base64)) missing.push('the probe key')
+    if (missing.length > 0) {
+      const evidence = [`${AUTHORIZED_KEYS} has no sound line for ${listed(missing)}`]
+      return {
+        status: 'fail',
+        summary: `authorized_keys lacks ${counted(missing.length, 'live key')}`,
+        evidence,
+        ...mendedBy([keyStep()]),
+      }
+    }
+
+    const unrecorded = unrecordedKeys(keys, lines, sharedKeyPair()?.publicKey)
+    if (unrecorded.length === 0) return PASS
+    // The bridge looks a key up only where the line names it.
+    const lookedUp = new Set(lines.flatMap((line) => (bridgeArguments(line) ? [line.key?.base64] : [])))
+    const areRefused = unrecorded.some(({ publicKey }) => lookedUp.has(publicKey.base64))
+    return {
+      status: areRefused ? 'fail' : 'warn',
+      summary: `hive_keys lacks ${counted(unrecorded.length, 'authorized key')}, which ${areRefused ? 'the bridge refuses' : 'cannot be listed or revoked'}`,
+      evidence: [`not recorded: ${listed(unrecorded.map(({ name }) => name))}`],
+      ...mendedBy([keyStep()]),
+    }
+  },
+}

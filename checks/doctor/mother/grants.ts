@@ -1,0 +1,11 @@
+import { ACCOUNT } from '../../../runtime/names.ts'
+import { stepCheck } from './host.ts'
+
+export const grants = stepCheck({
+  id: 'grants',
+  group: 'Database',
+  title: `the role ${ACCOUNT} has the privileges that it needs`,
+  needs: ['database-role', 'schema'],
+  covers: ['grants'],
+  problem: `the role ${ACCOUNT} lacks a privilege`,
+})

@@ -1,0 +1,39 @@
+import { localEndpoint } from '../../../provision/host/sshd.ts'
+import { system } from '../../../provision/host/system.ts'
+import { sshdPolicy } from '../../../provision/steps/sshd-policy.ts'
+import { messageOf } from '../../../runtime/errors.ts'
+import { type Check, PASS } from '../check.ts'
+import { ANSWER_MS, NoAnswer, within } from '../patience.ts'
+import { probe } from './host.ts'
+import { refusal } from './sshd-policy.ts'
+
+export const sshLogin: Check = {
+  id: 'ssh-login',
+  group: 'Calls',
+  title: 'the probe key logs in',
+  // Everything that can get a login refused, since refusals get an address banned.
+  needs: ['sshd-policy', 'account-unlocked', 'login-shell', 'key-confinement'],
+  async run() {
+    const { local } = await sshdPolicy()
+    if (local.refusals.length > 0) return refusal('skip', [local], `, for mother's own probe from ${local.address}`)
+    try {
+      await within(ANSWER_MS, probe())
+      return PASS
+    } catch (error) {
+      const { host, port } = await localEndpoint()
+      const evidence = [`${host}, port ${port}: ${messageOf(error)}`]
+      if (/no matching/.test(messageOf(error)))
+        return { status: 'skip', summary: `the probe lacks the algorithms that sshd allows: ${messageOf(error)}` }
+      return {
+        status: 'fail',
+        summary:
+          error instanceof NoAnswer
+            ? 'sshd listens, and does not answer'
+            : 'sshd refuses the probe key, though its config on disk allows it',
+        evidence,
+        advice: "sshd's log says why. If it still runs on an older config:",
+        command: `sshd -t && ${system.sshdReloadCommand()}`,
+      }
+    }
+  },
+}

@@ -1,0 +1,71 @@
+import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
+import { findProgram } from '../../../provision/host/shell.ts'
+import { admissionCommand, directivesWith } from '../../../provision/host/sshd-advice.ts'
+import {
+  type Admission,
+  ANY_ADDRESS,
+  describeAddress,
+  describeRefusals,
+  sshdPolicy as policyOfSshd,
+} from '../../../provision/steps/sshd-policy.ts'
+import { ACCOUNT } from '../../../runtime/names.ts'
+import { type Check, type Finding, listed, PASS } from '../check.ts'
+import { TAILNET } from '../tailscale.ts'
+
+const PRIVATE_NETWORKS = '10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7'
+
+const isRefused = ({ refusals }: Admission): boolean => refusals.length > 0
+const isTailnet = ({ address }: Admission): boolean => matchesAddress(address, TAILNET)
+
+/** Mother does not know where her nodes are. With Tailscale they are in the tailnet; without, in any private network. */
+export const sshdPolicy: Check = {
+  id: 'sshd-policy',
+  group: 'Network',
+  title: `sshd's config lets ${ACCOUNT}'s keys in`,
+  needs: ['sshd'],
+  covers: ['sshd-policy'],
+  async run() {
+    const { local, remote, goesByName } = await policyOfSshd()
+    const refused = remote.filter(isRefused)
+    if (refused.length === 0) return PASS
+    if (refused.length === remote.length) {
+      const all = [...refused, local].filter(isRefused)
+      if (!goesByName) return refusal('fail', all, '')
+      return refusal('warn', all, ', unless it knows the node by its host name')
+    }
+
+    const hasTailscale = findProgram('tailscale') !== undefined
+    const admitsOnlySome = refused.some(({ address }) => address === ANY_ADDRESS)
+    if (admitsOnlySome) {
+      if (hasTailscale && remote.filter(isTailnet).every(isRefused)) return refusal('fail', remote.filter(isTailnet))
+      const admitted = remote
+        .filter((admission) => !isRefused(admission))
+        .map(({ address }) => describeAddress(address))
+      return { status: 'pass', summary: `sshd lets ${ACCOUNT} in from some networks only, as from ${listed(admitted)}` }
+    }
+    const ofNodes = refused.filter(
+      (it) => isTailnet(it) || (!hasTailscale && matchesAddress(it.address, PRIVATE_NETWORKS)),
+    )
+    return ofNodes.length > 0 ? refusal('fail', ofNodes) : refusal('warn', refused)
+  },
+}
+
+export function refusal(
+  status: Finding['status'],
+  refused: Admission[],
+  scope = `, for ${listed(refused.map(({ address }) => describeAddress(address)))}`,
+): Finding {
+  const refusals = refused.flatMap((admission) => admission.refusals)
+  const places = refusals.flatMap(({ keyword, entry }) =>
+    directivesWith(keyword, entry).map(({ file, line, match }) => {
+      return `${keyword} is set on line ${line} of ${file}${match ? `, under Match ${match.words.join(' ')}` : ''}`
+    }),
+  )
+  return {
+    status,
+    summary: describeRefusals(refused[0]?.refusals ?? []) + scope,
+    evidence: [...new Set(places)],
+    advice: `sshd's config is yours, so --fix leaves it alone. This lifts the rule for ${ACCOUNT}, and for nobody else:`,
+    command: admissionCommand(refusals),
+  }
+}

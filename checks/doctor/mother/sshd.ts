@@ -1,0 +1,31 @@
+import { commandLine } from '../../../provision/cli/spelling.ts'
+import { isLoopback, listeners, localEndpoint } from '../../../provision/host/sshd.ts'
+import { directivesWith } from '../../../provision/host/sshd-advice.ts'
+import { type Check, PASS } from '../check.ts'
+import { inspect } from '../inspection.ts'
+import { steps } from './host.ts'
+
+export const sshd: Check = {
+  id: 'sshd',
+  group: 'Network',
+  title: 'sshd is running',
+  needsRoot: true,
+  covers: ['sshd'],
+  async run() {
+    const finding = await inspect(steps('sshd'), 'sshd is not running')
+    if (finding !== PASS || !(await listeners()).every(isLoopback)) return finding
+    const { host, port } = await localEndpoint()
+    return {
+      status: 'warn',
+      summary: 'sshd listens on loopback only, so nodes are refused unless they come through a tunnel',
+      evidence: [`its ListenAddress is ${host}, port ${port}`],
+      advice: 'Add a ListenAddress that nodes can reach, and reload sshd. The present ones are here:',
+      command: commandLine(
+        'grep',
+        '-in',
+        'ListenAddress',
+        ...new Set(directivesWith('ListenAddress').map(({ file }) => file)),
+      ),
+    }
+  },
+}

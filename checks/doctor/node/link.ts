@@ -1,0 +1,83 @@
+// The doctor's connections to mother, made by the stock ssh client. One login shows how far a call gets, and the rest
+// share it. A connection that does not log in counts against this address on mother, so none is made just to look.
+import { mkdtempSync, rmSync } from 'node:fs'
+import { asUser, existingAccount } from '../../../provision/host/accounts.ts'
+import { fact } from '../../../provision/host/facts.ts'
+import { ACCOUNT } from '../../../runtime/names.ts'
+import { guardOptions } from '../../../runtime/node/ssh.ts'
+import { type Ending, runAsAccount, startAsAccount } from '../as-account.ts'
+import { ANSWER_MS, afterExamination, TOOL_LIST_MS, within } from '../patience.ts'
+import { quoted } from '../secrets.ts'
+import { shownConfig, sshCommand, sshSetting } from './host.ts'
+
+export interface Link {
+  isLoggedIn: boolean
+  /** The version string of what answered. */
+  server?: string
+  /** All that `ssh -v` said. */
+  log: string
+  /** Its complaints, fit to print. */
+  complaints: string[]
+}
+
+/** For the control socket, and for the pin that accept-new would otherwise add to known_hosts. */
+const scratchFolder = fact(async (): Promise<string> => {
+  const account = await existingAccount(ACCOUNT)
+  const folder = asUser(account, () => mkdtempSync('/tmp/colibri-doctor-'))
+  afterExamination(() => asUser(account, () => rmSync(folder, { recursive: true, force: true })))
+  return folder
+})
+
+/** Ours come first, because ssh keeps the first value of an option. */
+async function sshLine(flags: string[], options: string[]): Promise<string[]> {
+  const { program, args } = sshCommand()
+  const ours = [
+    ...options,
+    `ConnectTimeout=${ANSWER_MS / 1000}`,
+    'ConnectionAttempts=1',
+    'ControlPersist=no',
+    'RemoteCommand=none',
+    'UpdateHostKeys=no',
+    `UserKnownHostsFile=${await scratchFolder()}/known_hosts ${await sshSetting('userknownhostsfile')}`,
+  ]
+  return [program, ...flags, ...ours.flatMap((it) => ['-o', it]), ...guardOptions((await shownConfig()).stdout), ...args]
+}
+
+export const ownSocket = async (): Promise<string> => `${await scratchFolder()}/master`
+
+export const link = fact(async (): Promise<Link> => {
+  const line = await sshLine(['-v', '-N'], ['ControlMaster=yes', `ControlPath=${await ownSocket()}`])
+  const { child, output, ended } = await startAsAccount(line, sshCommand().env)
+  const isLoggedIn = (): boolean => output.stderr.includes('Entering interactive session')
+  const loggedIn = new Promise<void>((resolve) => child.stderr.on('data', () => isLoggedIn() && resolve()))
+  // ConnectTimeout covers neither looking up the name nor the login.
+  const silence = await within(ANSWER_MS + 1500, Promise.race([loggedIn, ended])).then(() => '', () => 'ssh got no answer')
+  const log = output.stderr
+  const complaints = log.split('\n').filter((text) => !/^(debug\d:|OpenSSH_|@|Authenticated )/.test(text))
+  return {
+    isLoggedIn: isLoggedIn(),
+    server: /remote software version (.*)/.exec(log)?.[1]?.trim(),
+    log,
+    complaints: quoted([...complaints, silence].join('\n')),
+  }
+})
+
+/** Runs the registry's command through a control socket, or with `none` over a new connection. */
+export async function callThrough(socket: string, command: string, input = '', timeoutMs = TOOL_LIST_MS): Promise<Ending> {
+  if (!(await link()).isLoggedIn) throw new Error('not tried, because the login failed')
+  const line = await sshLine([], ['ControlMaster=no', `ControlPath=${socket.replaceAll('%', '%%')}`])
+  return runAsAccount([...line, ...(command ? [command] : [])], { input, env: sshCommand().env, timeoutMs })
+}
+
+export const call = fact(async (command: string): Promise<Ending> => callThrough(await ownSocket(), command))
+
+/** What an agent's session starts with. It changes nothing on mother, not even the key's time of last use. */
+export const LIST_TOOLS = [
+  { id: 1, method: 'initialize', params: { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'colibri-doctor', version: '1' } } },
+  { method: 'notifications/initialized' },
+  { id: 2, method: 'tools/list' },
+]
+  .map((message) => `${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`)
+  .join('')
+
+export const offersRegistration = ({ stdout }: Ending): boolean => /"name":\s*"node_register"/.test(stdout)

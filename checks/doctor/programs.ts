@@ -1,0 +1,76 @@
+// The checks of the runtime and of the registry's file, which are the same on both sides.
+import { existsSync, statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { commandLine, kitCommand } from '../../provision/cli/spelling.ts'
+import { findAccount, pathAndParents, permits } from '../../provision/host/accounts.ts'
+import { versionIfFit } from '../../provision/host/node-binary.ts'
+import { Obstacle } from '../../provision/host/obstacle.ts'
+import { nodeOfLauncher } from '../../provision/steps/launchers.ts'
+import type { Step } from '../../provision/steps/step.ts'
+import {
+  ACCOUNT,
+  BIN_DIR,
+  FORCED_COMMAND,
+  MCP_HOST,
+  REGISTER_TOOL,
+  REGISTRY,
+  RUNTIME_DIR,
+} from '../../runtime/names.ts'
+import type { Finding } from './check.ts'
+import { inspect, mendedBy } from './inspection.ts'
+
+export const WRITE = 2
+const STICKY = 0o1000
+
+export async function inspectRuntime(runtime: Step[], launchers: Step[]): Promise<Finding> {
+  const finding = await inspect(runtime, 'the runtime is stale, missing, or open to changes')
+  for (const node of new Set([FORCED_COMMAND, MCP_HOST, REGISTER_TOOL].flatMap((path) => nodeOfLauncher(path) ?? []))) {
+    if (await versionIfFit(node)) continue
+    const fault = existsSync(node) ? 'is too old, cannot be run, or can be changed by others than root' : 'is gone'
+    return {
+      status: 'fail',
+      summary: `the runtime's Node ${fault}`,
+      evidence: [`the launchers start ${node}`],
+      ...mendedBy([...runtime, ...launchers]),
+    }
+  }
+  if (finding.status === 'fail') return finding
+
+  const account = await findAccount(ACCOUNT)
+  const above = [dirname(RUNTIME_DIR), BIN_DIR].filter(existsSync).flatMap(pathAndParents)
+  const open = [...new Set(above)].filter((folder) => {
+    const stats = statSync(folder)
+    return stats.uid === account?.uid || (permits(stats, WRITE, account) && !(stats.mode & STICKY))
+  })
+  if (open.length === 0) return finding
+  return {
+    status: 'fail',
+    summary: `${ACCOUNT} can replace the bridge's programs`,
+    evidence: open.map((folder) => `it can write to ${folder}`),
+    command: `${commandLine('chown', 'root', ...open)} && ${commandLine('chmod', 'go-w', ...open)}`,
+  }
+}
+
+export async function inspectRegistry(steps: Step[]): Promise<Finding> {
+  try {
+    return await inspect(steps, 'the registry lacks our entry, or has the wrong owner or mode')
+  } catch (error) {
+    if (!(error instanceof Obstacle) || !/JSON|must hold an object/.test(error.message)) throw error
+    return {
+      status: 'fail',
+      summary: 'the registry is damaged',
+      evidence: [error.message],
+      advice: 'Mend it in an editor. Or move it aside and start a new one, which lacks your own servers:',
+      command: `mv ${REGISTRY} ${REGISTRY}.damaged && ${kitCommand('doctor', '--fix')}`,
+    }
+  }
+}
+
+/** FreeBSD has no jq, and every mother has Node. */
+const DROP_SERVERS =
+  'const [, f, ...names] = process.argv, r = JSON.parse(fs.readFileSync(f, "utf8").trim()); fs.cpSync(f, f + ".bak"); ' +
+  'for (const n of names) delete r.servers[n]; fs.writeFileSync(f, JSON.stringify(r, null, 2) + "\\n")'
+
+export function dropServersCommand(names: string[]): string {
+  return commandLine(process.execPath, '-e', DROP_SERVERS, '--', REGISTRY, ...names)
+}
