@@ -1,7 +1,7 @@
 // --fix: applies the steps behind the findings, and looks again.
 import { confirm } from '../../provision/cli/ask.ts'
 import { withHostLock } from '../../provision/host/lock.ts'
-import { converge, plan } from '../../provision/steps/converge.ts'
+import { converge, plan, type StepResult } from '../../provision/steps/converge.ts'
 import type { Step } from '../../provision/steps/step.ts'
 import { messageOf } from '../../runtime/errors.ts'
 import type { Result } from './examine.ts'
@@ -48,8 +48,10 @@ export async function mend(examine: () => Promise<Result[]>, yes: boolean): Prom
   }
 
   async function apply(id: string, steps: Step[]): Promise<void> {
-    const outcomes = await converge(steps, yes)
-    const changes = outcomes.flatMap((outcome) => (outcome.status === 'skipped' ? [] : outcome.changes))
+    const outcomes: StepResult[] = []
+    // One by one, so that an obstacle to a later step does not hold up an earlier one.
+    for (const step of steps) if (!outcomes.at(-1)?.error) outcomes.push(...(await converge([step], yes)))
+    const changes = outcomes.flatMap((outcome) => outcome.changes)
     if (changes.length > 0) fixed.push({ id, changes: changes.map(({ summary }) => summary) })
     for (const { error, advice } of outcomes) if (error) errors.push([`${id}: ${error}.`, advice].join(' ').trim())
   }

@@ -110,7 +110,10 @@ function verdictOf({ role, results, explanation }: Report): string[] {
     `${isHealthy(results) ? well : ill}: ${tally.filter(Boolean).join(', ')}.`,
     results.some(({ summary }) => summary === NEEDS_ROOT.summary) &&
       `For the rest, run as root: ${kitCommand('doctor')}`,
-    role === 'node' && !explanation && isHealthy(results) && "Mother's database is examined only by the doctor on mother.",
+    role === 'node' &&
+      !explanation &&
+      isHealthy(results) &&
+      "Mother's database is examined only by the doctor on mother.",
     count('fail') === 0 &&
       explanation?.elsewhere.length &&
       `Run the doctor on ${otherSide} too, where these can cause it: ${explanation.elsewhere.join(', ')}.`,

@@ -38,15 +38,19 @@ export function requireKey(): void {
   }
 }
 
-let amendments: Promise<string[]> | undefined
+/** `config` is what `ssh -G` prints. */
+export function guardOptions(config: string): string[] {
+  const amendments = AMENDMENTS.flatMap(([shown, ...options]) => (shown.test(config) ? options : []))
+  return ['-T', ...['BatchMode=yes', ...amendments].flatMap((option) => ['-o', option])]
+}
+
+let guards: Promise<string[]> | undefined
 
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
 export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
   if (args?.includes(NODE_KEY)) requireKey()
-  amendments ??= runChild('ssh', ['-G', MOTHER_DESTINATION], CONFIG_TIMEOUT_MS).then(({ stdout }) =>
-    AMENDMENTS.flatMap(([shown, ...options]) => (shown.test(stdout) ? options : [])),
-  )
-  return ['-T', ...['BatchMode=yes', ...(await amendments)].flatMap((option) => ['-o', option]), ...(args ?? [])]
+  guards ??= runChild('ssh', ['-G', MOTHER_DESTINATION], CONFIG_TIMEOUT_MS).then(({ stdout }) => guardOptions(stdout))
+  return [...(await guards), ...(args ?? [])]
 }
 
 /** Runs one of the bridge's direct commands, once. Gives its stdout, or throws a CallFailure. */

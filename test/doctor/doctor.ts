@@ -73,7 +73,8 @@ export function faultMatrix(start, faults) {
         if (works !== false) expect((await doctor(hive.host)).having('fail')).toEqual([])
       } else {
         expect(run, run.output).toMatchObject({ code: 0, ok: true, errors: [] })
-        expect(run.having('warn')).toEqual([])
+        // The registrations of these tests add up to a hive.
+        expect(run.having('warn').filter((id) => id !== 'max-startups')).toEqual([])
       }
       expect(await hive.register(), 'a registration, after the cure').toBe(true)
       await act(undo)

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs'
-import { dropServersCommand } from '../programs.ts'
 import { ownMcpHost } from '../../../provision/steps/launchers.ts'
 import { readRegistry } from '../../../runtime/mcp/registry.ts'
 import { BRIDGE_CONFIG, REGISTRY } from '../../../runtime/names.ts'
 import { isObject } from '../../../runtime/rpc/requests.ts'
 import { printable } from '../../../runtime/text.ts'
 import { type Check, listed, PASS } from '../check.ts'
+import { dropServersCommand } from '../programs.ts'
 import { quoted } from '../secrets.ts'
 import { toolsOf } from './host.ts'
 

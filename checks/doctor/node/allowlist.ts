@@ -20,21 +20,35 @@ export const allowlist: Check = {
     const summary = 'this node sends mother a command where it must send none'
     // Of the bridge's commands, only this one and none at all speak MCP.
     if (!['', 'node_register'].includes(sshCommand().sent))
-      return { status: 'fail', summary, evidence: ["the registry's entry has words after the destination"], ...RESET_ENTRY }
+      return {
+        status: 'fail',
+        summary,
+        evidence: ["the registry's entry has words after the destination"],
+        ...RESET_ENTRY,
+      }
     if (((await sshSetting('remotecommand')) ?? 'none') !== 'none') {
       const command = `sed -i.bak '/^[[:space:]]*[Rr]emote[Cc]ommand/s/^/#/' ${SSH_CONFIG}`
-      return { status: 'fail', summary, evidence: ["ssh's config sets RemoteCommand"], advice: 'Take it out, of the seed too:', command }
+      return {
+        status: 'fail',
+        summary,
+        evidence: ["ssh's config sets RemoteCommand"],
+        advice: 'Take it out, of the seed too:',
+        command,
+      }
     }
 
     await Promise.all(['tools', REFUSED_COMMAND, ...DIRECT_COMMANDS].map((command) => call(command)))
     for (const command of ['tools', ...DIRECT_COMMANDS]) {
       const answer = await call(command)
-      if (answer.stderr.includes(`rejected: ${command}`)) return failure(`mother's wrapper refuses \`${command}\``, answer)
+      if (answer.stderr.includes(`rejected: ${command}`))
+        return failure(`mother's wrapper refuses \`${command}\``, answer)
     }
     const [tools, refused] = [await call('tools'), await call(REFUSED_COMMAND)]
     if (!listsRegistration(tools))
       return failure(`\`tools\` on mother ${tools.code === 0 ? 'lacks node_register' : describeEnding(tools)}`, tools)
-    return isRejection(refused, REFUSED_COMMAND) ? PASS : failure(`mother does not refuse \`${REFUSED_COMMAND}\``, refused)
+    return isRejection(refused, REFUSED_COMMAND)
+      ? PASS
+      : failure(`mother does not refuse \`${REFUSED_COMMAND}\``, refused)
   },
 }
 

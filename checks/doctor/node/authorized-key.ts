@@ -20,7 +20,8 @@ export const authorizedKey: Check = {
       status: 'fail',
       summary: "mother does not let this node's key in",
       evidence: [...(refusal ? [refusal.message] : complaints), ...(key ? [`the key is ${fingerprintOf(key)}`] : [])],
-      advice: 'A key that is revoked, expired or unknown needs a new seed. Each refusal counts towards a ban of this address, so go on at mother:',
+      advice:
+        'A key that is revoked, expired or unknown needs a new seed. Each refusal counts towards a ban of this address, so go on at mother:',
       command: `${kitCommand('keys', 'list')} && ${kitCommand('doctor')}`,
     }
   },

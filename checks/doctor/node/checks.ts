@@ -21,9 +21,20 @@ import { tailscaleSsh } from './tailscale-ssh.ts'
 const LOCAL = [account, runtime, mcpHost, spool, heartbeat]
 
 /** Each comes after those that it rests on. A mother that is a node too has no way to herself. */
-export const CHECKS: Check[] = isMother() ? LOCAL : [
-  ...LOCAL, registry,
-  nodeKey, sshConfig,
-  tailscale, reachable, sshd, tailscaleSsh, hostKey, authorizedKey,
-  allowlist, agentCall, multiplexing,
-]
+export const CHECKS: Check[] = isMother()
+  ? LOCAL
+  : [
+      ...LOCAL,
+      registry,
+      nodeKey,
+      sshConfig,
+      tailscale,
+      reachable,
+      sshd,
+      tailscaleSsh,
+      hostKey,
+      authorizedKey,
+      allowlist,
+      agentCall,
+      multiplexing,
+    ]

@@ -15,7 +15,8 @@ export const hostKey: Check = {
     const { log } = await link()
     const hasChanged = log.includes('IDENTIFICATION HAS CHANGED')
     const isRefused = hasChanged || log.includes('Host key verification failed')
-    if (!isRefused && log.includes('is known and matches')) return finding.steps ? { ...finding, status: 'warn' } : finding
+    if (!isRefused && log.includes('is known and matches'))
+      return finding.steps ? { ...finding, status: 'warn' } : finding
     const evidence = [`${await motherEndpoint()} shows ${/Server host key: (.*)/.exec(log)?.[1]?.trim()}`]
     // Never the key that was just shown: whoever answers could be anybody.
     const advice = `Compare that with ssh-keygen -l on mother's own key. If they differ, another machine answers. If not: ${FROM_SEED.advice}`

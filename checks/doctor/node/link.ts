@@ -23,7 +23,7 @@ export interface Link {
 /** For the control socket, and for the pin that accept-new would otherwise add to known_hosts. */
 const scratchFolder = fact(async (): Promise<string> => {
   const account = await existingAccount(ACCOUNT)
-  const folder = asUser(account, () => mkdtempSync('/tmp/colibri-doctor-'))
+  const folder = await asUser(account, () => mkdtempSync('/tmp/colibri-doctor-'))
   afterExamination(() => asUser(account, () => rmSync(folder, { recursive: true, force: true })))
   return folder
 })
@@ -40,7 +40,13 @@ async function sshLine(flags: string[], options: string[]): Promise<string[]> {
     'UpdateHostKeys=no',
     `UserKnownHostsFile=${await scratchFolder()}/known_hosts ${await sshSetting('userknownhostsfile')}`,
   ]
-  return [program, ...flags, ...ours.flatMap((it) => ['-o', it]), ...guardOptions((await shownConfig()).stdout), ...args]
+  return [
+    program,
+    ...flags,
+    ...ours.flatMap((it) => ['-o', it]),
+    ...guardOptions((await shownConfig()).stdout),
+    ...args,
+  ]
 }
 
 export const ownSocket = async (): Promise<string> => `${await scratchFolder()}/master`
@@ -51,7 +57,10 @@ export const link = fact(async (): Promise<Link> => {
   const isLoggedIn = (): boolean => output.stderr.includes('Entering interactive session')
   const loggedIn = new Promise<void>((resolve) => child.stderr.on('data', () => isLoggedIn() && resolve()))
   // ConnectTimeout covers neither looking up the name nor the login.
-  const silence = await within(ANSWER_MS + 1500, Promise.race([loggedIn, ended])).then(() => '', () => 'ssh got no answer')
+  const silence = await within(ANSWER_MS + 1500, Promise.race([loggedIn, ended])).then(
+    () => '',
+    () => 'ssh got no answer',
+  )
   const log = output.stderr
   const complaints = log.split('\n').filter((text) => !/^(debug\d:|OpenSSH_|@|Authenticated )/.test(text))
   return {
@@ -63,7 +72,12 @@ export const link = fact(async (): Promise<Link> => {
 })
 
 /** Runs the registry's command through a control socket, or with `none` over a new connection. */
-export async function callThrough(socket: string, command: string, input = '', timeoutMs = TOOL_LIST_MS): Promise<Ending> {
+export async function callThrough(
+  socket: string,
+  command: string,
+  input = '',
+  timeoutMs = TOOL_LIST_MS,
+): Promise<Ending> {
   if (!(await link()).isLoggedIn) throw new Error('not tried, because the login failed')
   const line = await sshLine([], ['ControlMaster=no', `ControlPath=${socket.replaceAll('%', '%%')}`])
   return runAsAccount([...line, ...(command ? [command] : [])], { input, env: sshCommand().env, timeoutMs })
@@ -73,7 +87,11 @@ export const call = fact(async (command: string): Promise<Ending> => callThrough
 
 /** What an agent's session starts with. It changes nothing on mother, not even the key's time of last use. */
 export const LIST_TOOLS = [
-  { id: 1, method: 'initialize', params: { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'colibri-doctor', version: '1' } } },
+  {
+    id: 1,
+    method: 'initialize',
+    params: { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'colibri-doctor', version: '1' } },
+  },
   { method: 'notifications/initialized' },
   { id: 2, method: 'tools/list' },
 ]

@@ -20,21 +20,31 @@ export const multiplexing: Check = {
     const socket = await sshSetting('controlpath')
     const folder = socket && (await sshSetting('controlmaster')) !== 'false' && dirname(socket)
     if (folder && (!existsSync(folder) || barrierTo(folder, WRITE | EXECUTE, await existingAccount(ACCOUNT)))) {
-      const finding = { status: 'fail' as const, summary: "ssh cannot make its control socket, which fails every call", evidence: [`${folder} is missing, or ${ACCOUNT} cannot write there`] }
-      if (existsSync(folder)) return { ...finding, advice: `Point ControlPath to a folder of ${ACCOUNT}'s, then look again:` }
+      const finding = {
+        status: 'fail' as const,
+        summary: 'ssh cannot make its control socket, which fails every call',
+        evidence: [`${folder} is missing, or ${ACCOUNT} cannot write there`],
+      }
+      if (existsSync(folder))
+        return { ...finding, advice: `Point ControlPath to a folder of ${ACCOUNT}'s, then look again:` }
       return { ...finding, command: commandLine('install', '-d', '-o', ACCOUNT, '-m', '700', folder) }
     }
 
     const live = socket && (await isHeld(socket)) ? socket : undefined
     const session = await callThrough(live ?? (await ownSocket()), '', LIST_TOOLS)
-    if (offersRegistration(session)) return live ? { status: 'pass', summary: "it does so over the node's live multiplexed connection too" } : PASS
+    if (offersRegistration(session))
+      return live ? { status: 'pass', summary: "it does so over the node's live multiplexed connection too" } : PASS
     const failure = {
       status: 'fail' as const,
       summary: `over ${live ? "the node's live" : 'a'} multiplexed connection, the registry's ssh command ${describeEnding(session)}`,
       evidence: quoted(session.stderr),
     }
     if (!live) return { ...failure, ...ASK_MOTHER }
-    return { ...failure, advice: 'Remove its socket, so that the next call connects anew:', command: commandLine('rm', live) }
+    return {
+      ...failure,
+      advice: 'Remove its socket, so that the next call connects anew:',
+      command: commandLine('rm', live),
+    }
   },
 }
 

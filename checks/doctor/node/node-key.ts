@@ -20,7 +20,9 @@ export const nodeKey: Check = {
     const stats = statIfThere(NODE_KEY)
     // Mode 400 is not what provisioning gives it, and is as good.
     const isPrivate = stats?.uid === account.uid && permits(stats, READ, account) && !(stats.mode & 0o077)
-    const needed = steps('node-key').map((step) => partOf(step, ({ permissionsOf }) => !(isPrivate && permissionsOf === NODE_KEY)))
+    const needed = steps('node-key').map((step) =>
+      partOf(step, ({ permissionsOf }) => !(isPrivate && permissionsOf === NODE_KEY)),
+    )
     try {
       const finding = await inspect(needed, 'ssh cannot use the private key as it is, or the attached seed has another')
       if (finding !== PASS) return finding
@@ -29,7 +31,12 @@ export const nodeKey: Check = {
       return { status: 'fail', summary: error.message, ...FROM_SEED }
     }
     if (canSign(installedKey() as KeyPair)) return PASS
-    return { status: 'fail', summary: `${NODE_KEY} is damaged`, evidence: ['its two halves do not belong together'], ...FROM_SEED }
+    return {
+      status: 'fail',
+      summary: `${NODE_KEY} is damaged`,
+      evidence: ['its two halves do not belong together'],
+      ...FROM_SEED,
+    }
   },
 }
 

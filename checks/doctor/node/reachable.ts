@@ -12,7 +12,13 @@ export const reachable: Check = {
     if (server || /Connection (established|refused)/.test(log)) return { status: 'pass' }
     if (/Could not resolve hostname/.test(log)) {
       const advice = `Mend this host's DNS, or install Tailscale if it is a name of the tailnet. If it is wrong: ${FROM_SEED.advice}`
-      return { status: 'fail', summary: `mother's name ${await sshSetting('hostname')} does not resolve`, evidence, ...FROM_SEED, advice }
+      return {
+        status: 'fail',
+        summary: `mother's name ${await sshSetting('hostname')} does not resolve`,
+        evidence,
+        ...FROM_SEED,
+        advice,
+      }
     }
     return {
       status: 'fail',

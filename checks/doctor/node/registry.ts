@@ -20,9 +20,18 @@ export const registry: Check = {
     if (finding !== PASS) return finding
     try {
       if (isSsh(motherEntry())) return PASS
-      return { status: 'warn', summary: "mother's entry does not run ssh, so the usual one is tried in its place", ...RESET_ENTRY }
+      return {
+        status: 'warn',
+        summary: "mother's entry does not run ssh, so the usual one is tried in its place",
+        ...RESET_ENTRY,
+      }
     } catch (error) {
-      return { status: 'fail', summary: "mother's entry cannot be started", evidence: [messageOf(error)], ...RESET_ENTRY }
+      return {
+        status: 'fail',
+        summary: "mother's entry cannot be started",
+        evidence: [messageOf(error)],
+        ...RESET_ENTRY,
+      }
     }
   },
 }

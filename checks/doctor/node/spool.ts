@@ -12,16 +12,29 @@ export const spool: Check = {
   needs: ['account'],
   covers: ['spool'],
   async run() {
-    const finding = await inspect(steps('spool'), 'the folder for waiting cost reports is missing, or has the wrong owner or mode')
+    const finding = await inspect(
+      steps('spool'),
+      'the folder for waiting cost reports is missing, or has the wrong owner or mode',
+    )
     if (finding !== PASS) return finding
     const reports = new Spool()
     const [refused, waiting] = [reports.refused().length, reports.waiting().length]
     if (refused > 0) {
       const command = commandLine('ls', '-l', reports.refusedFolder)
-      return { status: 'warn', summary: `mother refused ${counted(refused, 'file')} of cost reports`, advice: 'They are kept here:', command }
+      return {
+        status: 'warn',
+        summary: `mother refused ${counted(refused, 'file')} of cost reports`,
+        advice: 'They are kept here:',
+        command,
+      }
     }
     if (waiting === 0) return PASS
     const command = commandLine(ownMcpHost(), 'flush')
-    return { status: 'warn', summary: `cost reports wait for mother, in ${counted(waiting, 'file')}`, advice: 'To deliver them now, or see why not:', command }
+    return {
+      status: 'warn',
+      summary: `cost reports wait for mother, in ${counted(waiting, 'file')}`,
+      advice: 'To deliver them now, or see why not:',
+      command,
+    }
   },
 }

@@ -16,9 +16,12 @@ export const sshConfig: Check = {
     const finding = await inspect(steps('ssh-client', 'ssh-config'), `${SSH_CONFIG} is not as the seed has it`)
     const cure = finding.steps ? finding : FROM_SEED
     const shown = await shownConfig()
-    if (shown.code !== 0) return { ...cure, status: 'fail', summary: 'ssh refuses its config', evidence: quoted(shown.stderr) }
+    if (shown.code !== 0)
+      return { ...cure, status: 'fail', summary: 'ssh refuses its config', evidence: quoted(shown.stderr) }
     if (!/^\s*(host|match)\b.*\bmother\b/im.test(readIfThere(SSH_CONFIG)?.toString() ?? ''))
       return { ...cure, status: 'fail', summary: `${SSH_CONFIG} is missing, or has no Host mother` }
-    return finding.steps ? { ...finding, status: 'warn' } : { status: 'pass', summary: `mother is at ${await motherEndpoint()}` }
+    return finding.steps
+      ? { ...finding, status: 'warn' }
+      : { status: 'pass', summary: `mother is at ${await motherEndpoint()}` }
   },
 }
