@@ -15,7 +15,8 @@ afterAll(() => host.stop())
 const logLogins = () =>
   host.sh(`kill $(cat /run/sshd.pid); while [ -e /run/sshd.pid ]; do sleep 0.02; done; : >/root/sshd.log
     /usr/sbin/sshd -E /root/sshd.log -o LogLevel=VERBOSE; until [ -s /run/sshd.pid ]; do sleep 0.02; done`)
-const connections = async () => (await host.read('/root/sshd.log')).match(/^(Connection from|Accepted publickey|Failed)/gm) ?? []
+const connections = async () =>
+  (await host.read('/root/sshd.log')).match(/^(Connection from|Accepted publickey|Failed)/gm) ?? []
 
 test('a healthy mother passes every check, over one login, and nothing on her changes', async () => {
   await logLogins()
