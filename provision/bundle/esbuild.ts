@@ -4,6 +4,9 @@ import { createRequire } from 'node:module'
 import { basename, join } from 'node:path'
 import type { BuildOptions } from 'esbuild'
 import { KIT_ROOT } from '../host/kit.ts'
+import { leaveOutUnused } from './left-out.ts'
+
+const GATEWAY = 'runtime/bin/ssh-mcp.ts'
 
 /** File name to content. */
 export type Bundle = Map<string, Buffer>
@@ -17,7 +20,12 @@ export async function bundleRuntime(): Promise<Bundle> {
     outExtension: { '.js': '.cjs' },
   }
   const bundles = await Promise.all([
-    bundle({ ...commonJs, entryPoints: sourcesIn('runtime/bin') }),
+    bundle({ ...commonJs, entryPoints: [GATEWAY] }),
+    bundle({
+      ...commonJs,
+      entryPoints: sourcesIn('runtime/bin').filter((path) => path !== GATEWAY),
+      plugins: [leaveOutUnused],
+    }),
     // These run without the kit, so KIT_ROOT means nothing to them.
     bundle({ ...commonJs, entryPoints: sourcesIn('provision/boot'), define: { 'import.meta.url': '"file:///"' } }),
   ])

@@ -4,7 +4,6 @@ import { messageOf } from '../errors.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
 import { VERSION } from '../version.ts'
 import { ChildTransport } from './child-transport.ts'
-import { NO_SCHEMA_CHECKS } from './no-schema-checks.ts'
 import type { ServerEntry } from './registry.ts'
 import type { CallOptions, CallToolResult, ToolDefinition } from './tool.ts'
 
@@ -22,7 +21,7 @@ export class Connection {
 
   constructor(entry: ServerEntry, clientName: string) {
     this.transport = new ChildTransport(entry)
-    this.client = new Client({ name: clientName, version: VERSION }, NO_SCHEMA_CHECKS)
+    this.client = new Client({ name: clientName, version: VERSION })
     this.initialized = this.client.connect(this.transport, { timeout: ANSWER_TIMEOUT_MS })
     // Whoever uses the connection gets this failure.
     this.initialized.catch(() => {})

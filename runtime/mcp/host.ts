@@ -5,7 +5,6 @@ import { errorReply, RPC, RpcError } from '../rpc/errors.ts'
 import { isObject, type Request, readRequests, send } from '../rpc/requests.ts'
 import { VERSION } from '../version.ts'
 import { HOST_CLIENT_NAME } from './hosted-servers.ts'
-import { NO_SCHEMA_CHECKS } from './no-schema-checks.ts'
 import { toolCallOf } from './tool.ts'
 import type { Toolbox } from './toolbox.ts'
 
@@ -63,7 +62,7 @@ function refusalOf(request: Request): RpcError | undefined {
 function createServer(toolbox: Toolbox): Server {
   const server = new Server(
     { name: 'colibri-mcp', version: VERSION },
-    { capabilities: { tools: { listChanged: true } }, ...NO_SCHEMA_CHECKS },
+    { capabilities: { tools: { listChanged: true } } },
   )
   toolbox.onLateTools = () => void server.sendToolListChanged()
   // The typed handlers would answer bad parameters with a dump of the schema's complaints, under the wrong code.
