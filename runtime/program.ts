@@ -11,7 +11,8 @@ export async function runProgram(work: () => Promise<boolean>): Promise<never> {
     process.stderr.write(`${JSON.stringify(errorReply(null, error))}\n`)
     return false
   })
-  await Promise.all([closeDatabase(), new Promise((flushed) => process.stdout.write('', flushed))])
+  closeDatabase()
+  await new Promise((flushed) => process.stdout.write('', flushed))
   // An open stdin would keep the process alive.
   process.exit(succeeded ? 0 : 1)
 }

@@ -4,6 +4,8 @@ import type { Plugin } from 'esbuild'
 const STAND_INS: [RegExp, string][] = [
   // pg's password logins, which load all of node:crypto. The bridge logs in by peer.
   [/node_modules\/pg\/lib\/crypto\/(sasl|utils)\.js$/, 'module.exports = {}'],
+  // Its own use of node:dns is for libpq alone.
+  [/^dns$/, ''],
   // The SDK's JSON Schema compiler and converter. The host passes schemas and results on as they are.
   [/sdk\/dist\/esm\/validation\/ajv-provider\.js$/, 'export class AjvJsonSchemaValidator {}'],
   [/node_modules\/zod-to-json-schema\/dist\/esm\/index\.js$/, 'export const zodToJsonSchema = undefined'],
@@ -14,6 +16,9 @@ const STAND_INS: [RegExp, string][] = [
 export const leaveOutUnused: Plugin = {
   name: 'leave-out-unused',
   setup(build) {
+    build.onResolve({ filter: /^dns$/ }, ({ path, importer }) =>
+      importer.includes('/pg/') ? { path, namespace: 'left-out' } : undefined,
+    )
     for (const [filter, contents] of STAND_INS) build.onLoad({ filter }, () => ({ contents }))
   },
 }

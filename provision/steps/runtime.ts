@@ -1,21 +1,18 @@
-import { execFile } from 'node:child_process'
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { promisify } from 'node:util'
-import { cacheLabel } from '../../runtime/cache-label.ts'
 import { RUNTIME_DIR } from '../../runtime/names.ts'
 import { runtimeFile } from '../bundle/runtime-file.ts'
 import { barrierTo, EXECUTE, ROOT } from '../host/accounts.ts'
-import { readIfThere, writeWhole } from '../host/files.ts'
+import { writeWhole } from '../host/files.ts'
 import { NODE_COPY, type NodeBinary, runtimeNode } from '../host/node-binary.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { quote } from '../host/shell.ts'
-import { fileChanges, folderChanges, permissionChanges, removalChanges } from './file-changes.ts'
+import { cacheChanges, cachePaths } from './code-caches.ts'
+import { fileChanges, folderChanges, removalChanges } from './file-changes.ts'
 import type { Change, Step } from './step.ts'
 
 const LOADER = 'load'
 const bundlePath = (program: string): string => `${RUNTIME_DIR}/${program}.cjs`
-const cachePath = (program: string): string => `${RUNTIME_DIR}/${program}.cache`
 
 /**
  * Installs programs of runtime/bin, with a Node for them. Each is one file, swapped in one rename, so an upgrade fails no call.
@@ -46,9 +43,7 @@ export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; pl
       return { changes, notes }
     },
     async inspectRemoval() {
-      const changes = removalChanges(
-        ...[...cached, ...plain].flatMap((program) => [bundlePath(program), cachePath(program)]),
-      )
+      const changes = removalChanges(...[...cached, ...plain].map(bundlePath), ...cachePaths(cached))
       const shared = [bundlePath(LOADER), NODE_COPY]
       const stillUsed =
         existsSync(RUNTIME_DIR) && readdirSync(RUNTIME_DIR).some((name) => !shared.includes(`${RUNTIME_DIR}/${name}`))
@@ -61,22 +56,4 @@ function nodeCopyChanges({ path, copyFrom }: NodeBinary): Change[] {
   if (!copyFrom) return []
   const summary = `copy ${copyFrom} to ${path}, where any account can execute it and only root can change it`
   return [{ summary, minor: true, apply: () => writeWhole(path, readFileSync(copyFrom), { ...ROOT, mode: 0o755 }) }]
-}
-
-async function cacheChanges(programs: string[], node: NodeBinary): Promise<Change[]> {
-  const changes: Change[] = []
-  const stale: string[] = []
-  for (const program of programs) {
-    const label = cacheLabel((await runtimeFile(`${program}.cjs`)).toString('latin1'), node.version)
-    if (readIfThere(cachePath(program))?.toString('latin1', 0, label.length) !== label) stale.push(program)
-    else changes.push(...(await permissionChanges({ path: cachePath(program), mode: 0o644 })))
-  }
-  const makeCache = async (program: string): Promise<void> => {
-    const options = { encoding: 'buffer', env: {}, cwd: '/', maxBuffer: Infinity } as const
-    const { stdout } = await promisify(execFile)(node.path, [bundlePath(LOADER), '--make-cache', program], options)
-    writeWhole(cachePath(program), stdout, { ...ROOT, mode: 0o644 })
-  }
-  if (stale.length === 0) return changes
-  const summary = `compile ${stale.join(', ')} for Node ${node.version}, for a quick start`
-  return [...changes, { summary, minor: true, apply: () => Promise.all(stale.map(makeCache)) }]
 }

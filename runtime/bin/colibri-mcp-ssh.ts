@@ -34,7 +34,7 @@ async function reject(command: string): Promise<never> {
   throw new RpcError(RPC.methodNotFound, `rejected: ${command}`)
 }
 
-export const loadHost = (): Promise<typeof import('../bridge/hosted-routes.ts')> => import('../bridge/hosted-routes.ts')
+const loadHost = (): Promise<typeof import('../bridge/hosted-routes.ts')> => import('../bridge/hosted-routes.ts')
 
 export function main(args: string[]): Promise<never> {
   return runProgram(() => {

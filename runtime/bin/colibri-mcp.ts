@@ -63,7 +63,7 @@ function parse(args: string[]): { command: string; settings: Settings; external:
   }
 }
 
-export const loadHost = (): Promise<typeof import('../node/agent-host.ts')> => import('../node/agent-host.ts')
+const loadHost = (): Promise<typeof import('../node/agent-host.ts')> => import('../node/agent-host.ts')
 
 export function main(args: string[]): Promise<never> {
   const { command, settings, external } = parse(args)

@@ -46,8 +46,9 @@ export function withDatabase<Result>(
 }
 
 /** Says goodbye to PostgreSQL, which otherwise logs a lost connection. */
-export async function closeDatabase(): Promise<void> {
-  await pool?.end()
+export function closeDatabase(): void {
+  // The goodbye is written at once, and nobody needs to wait for the answer.
+  void pool?.end()
 }
 
 async function connect(): Promise<pg.PoolClient> {

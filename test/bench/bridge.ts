@@ -30,7 +30,7 @@ for (const [name, text] of Object.entries(INPUTS))
 
 const forced = `/usr/local/bin/colibri-mcp-ssh --key ${await ours.sql('SELECT fingerprint FROM hive_keys')}`
 const route = (name, input) => `SSH_ORIGINAL_COMMAND=${name} ${forced} </tmp/${input}`
-const onMother = (name, input) => command(ours, route(name, input))
+const onMother = (name, input) => command(ours, route(name, input), { user: 'colibri' })
 
 const [floor, direct, hosted, report, tools] = await race(
   [

@@ -13,11 +13,13 @@ export async function timed(work) {
 
 /** Times a shell command on a host, by that host's own shell. `before` runs ahead of each run, off the clock. */
 export const command =
-  (host, script, before = ':') =>
+  (host, script, { before = ':', user = 'root' } = {}) =>
   async (runs) => {
     const loop = `for run in $(seq ${runs}); do ${before}
     start=$EPOCHREALTIME; { ${script}; } >/dev/null; echo "$start $EPOCHREALTIME"; done`
-    return (await host.sh(loop)).split('\n').map((line) => line.split(' ').reduce((start, end) => (end - start) * 1000))
+    return (await host.sh(`setpriv --reuid ${user} bash --norc -eo pipefail -c "$(cat)" </dev/null`, loop))
+      .split('\n')
+      .map((line) => line.split(' ').reduce((start, end) => (end - start) * 1000))
   }
 
 /** Gives each contender's median. They take turns, after one turn to warm up, so that a slow moment hits them all. */

@@ -30,7 +30,7 @@ compare('Installed, second run, against the shell script', second, 'installed', 
 const host = await startHost('mother')
 const hba = await hbaPathOf(host)
 const time = async (work, script, before) =>
-  printTime(work, (await race([command(host, script, before)], { turns: 1 }))[0])
+  printTime(work, (await race([command(host, script, { before })], { turns: 1 }))[0])
 await time('Installed, --check', 'colibri-bridge mother --check')
 for (const lines of [500, 5000]) {
   const rules = `seq -f 'local "db%g",sales +staff scram-sha-256 # note' ${lines} | sed s/+staff/bob/; echo 'local all all peer'`
