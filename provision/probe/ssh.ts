@@ -1,7 +1,9 @@
 // Calling the bridge as a node would, through sshd.
 import { once } from 'node:events'
+import { Socket } from 'node:net'
 import { text } from 'node:stream/consumers'
 import ssh2 from 'ssh2'
+import { acknowledgeAtOnce, skipOtherHostKeys } from '../../runtime/gateway/ssh/protocol.ts'
 import { ACCOUNT } from '../../runtime/names.ts'
 import type { PublicKey } from '../formats/public-key.ts'
 import type { Endpoint } from '../host/sshd.ts'
@@ -33,10 +35,11 @@ export async function withSsh<Result>(login: SshLogin, work: (call: Call) => Pro
     timer = setTimeout(() => reject(new Error(`no answer within ${timeoutMs / 1000} s`)), timeoutMs)
     client.on('error', reject).on('close', () => reject(new Error('sshd closed the connection')))
   })
-  client.on('connect', () => client.setNoDelay(true))
+  const socket = new Socket().setNoDelay(true).connect(port, host)
+  skipOtherHostKeys(client)
+  acknowledgeAtOnce(client, socket)
   client.connect({
-    host,
-    port,
+    sock: socket,
     username: ACCOUNT,
     privateKey,
     authHandler: ['publickey'],
@@ -46,7 +49,7 @@ export async function withSsh<Result>(login: SshLogin, work: (call: Call) => Pro
     const session = once(client, 'ready').then(() => work((command, input = '') => call(client, command, input)))
     return await Promise.race([session, broken])
   } catch (error) {
-    client.destroy()
+    socket.destroy()
     throw error
   } finally {
     clearTimeout(timer)
