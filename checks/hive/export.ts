@@ -7,7 +7,7 @@ const BEFORE_FORMULA = /(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g
 
 /** JSON escapes only some control characters. The escapes of the others change no value. */
 export function safeJson(document: object): string {
-  return `${JSON.stringify(document, null, 2).split('\n').map(printable).join('\n')}\n`
+  return `${JSON.stringify(document, null, 2).replace(/[^\n -~]+/g, printable)}\n`
 }
 
 /** Text gets an apostrophe where a spreadsheet would see a formula. Columns of dollars hold only our own numbers. */

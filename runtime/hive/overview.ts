@@ -63,21 +63,22 @@ function ranking(groups: string, labels: string): string {
 
 const series = (unit: string): string =>
   asList(
-    `SELECT date_trunc('${unit}', day::timestamp)::date AS start, ${SPEND} FROM sums WHERE isfinite(day) GROUP BY 1 ORDER BY 1`,
+    `SELECT date_trunc('${unit}', day::timestamp)::date AS start, ${SPEND} FROM days WHERE isfinite(day) GROUP BY 1 ORDER BY 1`,
   )
 
-/** One pass over the tasks gives it all. */
+/** Days and models get a pass each. One pass over their many pairs takes twice as long. */
 export async function overview(database: Database, period: Period): Promise<Overview> {
   await useZone(database, period.zone)
   await preferHashing(database)
-  return selectOne<Overview>(
-    database,
-    (bind) => `
-      WITH sums AS (SELECT finished_at::date AS day, model, ${SUMS} FROM task_costs WHERE ${within(bind, period)} GROUP BY 1, 2)
-      SELECT ${totalOf('sums')} AS total, ${series('day')} AS days, ${series('month')} AS months,
-             (SELECT to_json(undated) FROM (SELECT ${SPEND} FROM sums WHERE isfinite(day) IS NOT true) AS undated) AS undated,
-             ${ranking('SELECT model, sum(cost_usd) AS cost_usd, sum(tasks) AS tasks FROM sums GROUP BY model', 'model')} AS models`,
-  )
+  return selectOne<Overview>(database, (bind) => {
+    const tasks = `task_costs WHERE ${within(bind, period)}`
+    return `
+      WITH days AS (SELECT finished_at::date AS day, sum(cost_usd) AS cost_usd, count(*) AS tasks FROM ${tasks} GROUP BY 1),
+           models AS (SELECT model, ${SUMS} FROM ${tasks} GROUP BY 1)
+      SELECT ${totalOf('models')} AS total, ${series('day')} AS days, ${series('month')} AS months,
+             (SELECT to_json(undated) FROM (SELECT ${SPEND} FROM days WHERE isfinite(day) IS NOT true) AS undated) AS undated,
+             ${ranking('SELECT model, cost_usd, tasks FROM models', 'model')} AS models`
+  })
 }
 
 export async function dearestNodes(database: Database, period: Period): Promise<Ranking<NodeLabel>> {

@@ -5,7 +5,7 @@ export type Database = pg.ClientBase
 /** Adds a value to a statement, and gives its placeholder. */
 export type Bind = (value: unknown) => string
 
-/** Lists longer than this would not fit the memory that a view may take. */
+/** A list is held in memory, and a node can make up any number of model names. */
 export const MAX_ROWS = 50_000
 
 const BEGIN = [

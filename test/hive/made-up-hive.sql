@@ -29,7 +29,7 @@ LATERAL (SELECT (ARRAY[
   '{"cpu": {"model": "Intel Xeon E-2236", "cores": 6}, "ram_gb": 4, "gpus": []}'
 ])[1 + n % 7]::jsonb AS facts) AS machine;
 
--- One report in fifty comes from a host that never registered.
+-- One report in fifty comes from a host that never registered. The times are in no order, which is the harder case.
 INSERT INTO task_costs (node_id, node_hostname, report_id, task_id, provider, model, input_tokens, output_tokens,
                         cache_read_tokens, cache_write_tokens, cost_usd, success, finished_at)
 SELECT CASE WHEN n % 50 > 0 THEN id END, CASE WHEN n % 50 > 0 THEN hostname ELSE 'visitor-' || n % 3 END,
@@ -39,7 +39,7 @@ SELECT CASE WHEN n % 50 > 0 THEN id END, CASE WHEN n % 50 > 0 THEN hostname ELSE
        now() - :days * interval '1 day' * (age + sin(age * :days * 2 * pi() / 7) * 0.6 / :days)
 FROM (
   SELECT n, 1 + floor(:nodes * random() ^ 2)::int AS node, (500 + 60000 * random() ^ 2)::int AS tokens,
-         (1 - n::float8 / :costs) ^ 1.2 AS age,
+         random() ^ 1.2 AS age,
          (ARRAY['deepseek deepseek-chat 0.56', 'anthropic claude-sonnet 6.6', 'local qwen-coder-32b 0', 'openai gpt-mini 0.9',
                 'deepseek deepseek-reasoner 1.7', 'anthropic claude-opus 33', 'local llama-8b 0'])[1 + floor(7 * random() ^ 1.6)] AS offer
   FROM generate_series(1, :costs) AS n
