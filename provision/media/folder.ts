@@ -37,14 +37,18 @@ export function folderTarget(root: string): SeedTarget {
       flushed(join(root, path), 'wx', (file) => fs.writeFileSync(file, content))
     },
     async replace(from, to) {
-      const move = (): void => fs.renameSync(join(root, from), join(root, to))
+      const [staged, path] = [join(root, from), join(root, to)]
       touched.add(dirname(to))
-      const old = statBelow(root, to)
-      if (!old || !isWritable(join(root, to))) return move()
-      flushed(join(root, to), fs.constants.O_WRONLY | fs.constants.O_NOFOLLOW, (file) => {
-        move()
-        eraseIfUnlinked(file)
-      })
+      try {
+        flushed(path, fs.constants.O_WRONLY | fs.constants.O_NOFOLLOW, (old) => {
+          fs.renameSync(staged, path)
+          const { nlink, size } = fs.fstatSync(old)
+          if (nlink === 0) fs.writeFileSync(old, Buffer.alloc(size))
+        })
+      } catch {
+        // There is no old file, or it can't be erased: it is write-protected, or can't be replaced while it is open.
+        if (fs.existsSync(staged)) fs.renameSync(staged, path)
+      }
     },
     async removeTree(path) {
       if (statBelow(root, path)) fs.rmSync(join(root, path), { recursive: true })
@@ -60,24 +64,6 @@ function makeFolders(path: string): void {
   if (fs.existsSync(path)) return
   makeFolders(dirname(path))
   fs.mkdirSync(path, 0o700)
-}
-
-function isWritable(path: string): boolean {
-  try {
-    fs.accessSync(path, fs.constants.W_OK)
-    return true
-  } catch {
-    return false
-  }
-}
-
-function eraseIfUnlinked(file: number): void {
-  try {
-    const { nlink, size } = fs.fstatSync(file)
-    if (nlink === 0) fs.writeFileSync(file, Buffer.alloc(size))
-  } catch {
-    // A copy-on-write file system may have no room for this, and would not overwrite in place anyway.
-  }
 }
 
 function flushed(path: string, flags: fs.OpenMode, work: (file: number) => void): void {

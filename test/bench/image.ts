@@ -1,5 +1,5 @@
 // The image guard against `grep -c`, on images of each kind of content and on a tree of small files.
-// Usage: npm run build && npx tsx test/bench/image.ts [GIB] [KIND...]
+// Usage: npm run build && npx tsx test/bench/image.ts [GIB] [KIND or ./IMAGE...]
 import { execFileSync, spawnSync } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import {
@@ -79,6 +79,7 @@ try {
     writeImage(join(folder, 'image'), piece(), every)
     compare(name, join(folder, 'image'), '-c')
   }
+  for (const path of only.filter((word) => word.includes('/'))) compare(path, path, '-c')
   if (wanted('tree')) compare('tree', writeTree(join(folder, 'tree')), '-rc')
 } finally {
   rmSync(folder, { recursive: true })

@@ -1,4 +1,4 @@
-import { mkdtempSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { mkdtempSync, openSync, readdirSync, readFileSync, statSync } from 'node:fs'
 import { beforeEach, expect, test } from 'vitest'
 import { findSeed } from '../../provision/media/find.ts'
 import { folderTarget } from '../../provision/media/folder.ts'
@@ -16,6 +16,13 @@ test('a folder gets private files, and a second write of the same touches nothin
   expect(statSync(`seed/${KEY}`).ino).toBe(first.ino)
   expect(readdirSync('seed', { recursive: true }).sort()).toEqual(['colibri', 'colibri/ssh', KEY])
   expect(String(await (await findSeed('seed')).read(KEY))).toBe('key')
+})
+
+test('a replaced file is overwritten before its blocks are freed', async () => {
+  await folderTarget('seed').write({ [KEY]: 'old' })
+  const old = openSync(`seed/${KEY}`, 'r')
+  await folderTarget('seed').write({ [KEY]: 'new' })
+  expect(readFileSync(old, 'utf8')).toBe('\0\0\0')
 })
 
 test('a hard link to a replaced file keeps its content', async () => {
