@@ -13,7 +13,8 @@ export interface Listener {
   fragment?(offset: number): void
 }
 
-export const WINDOW_SIZE = 1024 * 1024
+// Small enough to stay in the processor's cache between the read and the search.
+export const WINDOW_SIZE = 512 * 1024
 // Scans run one after the other, and share it.
 const memory = Buffer.allocUnsafeSlow(WINDOW_SIZE)
 const FIRST_SECTOR_OF_KEY =

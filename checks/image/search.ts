@@ -3,19 +3,27 @@ import { MARKERS, type Marker } from './markers.ts'
 
 // Wherever a marker of 15 bytes or more lies, it covers one of the 4-byte words that start at a multiple of 12.
 const STRIDE = 12
-const HASH_BITS = 14
 
 const pieces = new Map<number, { marker: Marker; offset: number }[]>()
-const mayBePiece = new Uint8Array(2 ** HASH_BITS)
-const hash = (word: number): number => Math.imul(word, 0x9e3779b1) >>> (32 - HASH_BITS)
-
 for (const marker of MARKERS) {
   for (let offset = 0; offset < STRIDE; offset++) {
     const word = new Int32Array(Uint8Array.from(marker.bytes.subarray(offset, offset + 4)).buffer)[0] as number
     pieces.set(word, [...(pieces.get(word) ?? []), { marker, offset }])
-    mayBePiece[hash(word)] = 1
   }
 }
+
+/** Each piece has a slot of its own, so that a common word, such as four spaces, can never pass for one. */
+function perfectHash(factor: number): { slots: Int32Array; factor: number } {
+  const words = [...pieces.keys()]
+  // An empty slot holds a piece that belongs in another, which no word that lands there can equal.
+  const slots = new Int32Array(2 ** 12).fill(words[0] as number)
+  const slotOf = (word: number): number => Math.imul(word, factor) >>> 20
+  if (new Set(words.map(slotOf)).size < words.length) return perfectHash(Math.imul(factor, 0x2c9277b5))
+  for (const word of words) slots[slotOf(word)] = word
+  return { slots, factor }
+}
+
+const HASH = perfectHash(0x1e3779b1)
 
 /** Calls `visit` for each marker that starts from `from` up to `to`. `window` starts at a multiple of 4 in its memory. */
 export function findMarkers(
@@ -34,9 +42,12 @@ export function findMarkers(
   }
 }
 
+/** All the time goes here, so it spells out the hash and the stride. */
 function nextPiece(words: Int32Array, start: number, end: number): number {
-  const table = mayBePiece
-  let index = start
-  while (index < end && table[hash(words[index] as number)] === 0) index += STRIDE / 4
-  return index
+  const { slots, factor } = HASH
+  for (let index = start; index < end; index += 3) {
+    const word = words[index] as number
+    if (slots[Math.imul(word, factor) >>> 20] === word) return index
+  }
+  return end
 }

@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { callerWith, registration } from '../host/calls.ts'
 import { startHost } from '../host/host.ts'
-import { AUTHORIZED_KEYS, provisionOk } from '../host/mother.ts'
+import { AUTHORIZED_KEYS } from '../host/mother.ts'
 import { commandsOn } from './commands.ts'
 
 let host = null
@@ -42,7 +42,7 @@ test('list shows name, fingerprint, age and last use', async () => {
   expect(rows.find(([name]) => name === 'ada')[5]).toMatch(/m ago$/)
 })
 
-test('revoke holds at once in open connections, survives provisioning, and a new seed gets the row back', async () => {
+test('revoke holds at once in open connections, survives mending, and a new seed gets the row back', async () => {
   const ada = await stick('ada')
   await ada.report({ task_id: 'before' })
   const session = await ada.session()
@@ -70,9 +70,10 @@ test('revoke holds at once in open connections, survives provisioning, and a new
   expect(await connect(ada)).toMatchObject(DENIED)
 
   // Not even an old authorized_keys brings it back.
-  await host.sh(`cat /root/backup >${AUTHORIZED_KEYS}`)
-  await provisionOk(host)
-  expect(await connect(ada)).toMatchObject(DENIED)
+  for (const command of ['mother', 'doctor --role mother --fix --yes']) {
+    await host.sh(`cat /root/backup >${AUTHORIZED_KEYS}; colibri-bridge ${command}`)
+    expect(await connect(ada)).toMatchObject(DENIED)
+  }
 
   expect((await host.run('colibri-bridge seed --to /root/ada')).stderr).toMatch(/revoked key ada.*--yes/)
   await on.seed('ada', '--yes')
