@@ -60,7 +60,7 @@ function headlines(total: Figures, { nodes, matched }: NodeList): object[] {
     },
     { label: 'Cache hits', value: percent(total.cache_hit_ratio), detail: tokens },
     { label: 'Nodes', value: grouped(matched), detail: statusCounts(nodes) || 'none has registered' },
-    { label: 'Can run a local model', value: grouped(able.length), detail: `of ${grouped(online.length)} online` },
+    { label: 'Can run an LLM', value: grouped(able.length), detail: `of ${grouped(online.length)} online` },
   ]
 }
 
