@@ -101,11 +101,13 @@ const SUBJECTS = {
         mother.sh(`kill -9 ${await mother.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")}`),
     ]
     let [sent, faultCount, deferred] = [0, 0, 0]
-    const sender = async () => {
+    // Half of the senders try once, so that they go on reporting while mother is away.
+    const sender = async (_, number) => {
+      const command = `colibri-mcp report-cost ${number % 2 ? '--wait 0' : ''}`
       while (sent < REPORTS) {
         // In fours, or starting a process for each would leave the faults little to hit.
         const reports = [1, 2, 3, 4].map(() => JSON.stringify(costReport({ task_id: sent++, cost_usd: 0.001 })))
-        deferred += JSON.parse(await node.sh('colibri-mcp report-cost', reports.join('\n'))).waiting
+        deferred += JSON.parse(await node.sh(command, reports.join('\n'))).waiting
       }
     }
     const troubleMaker = async () => {
