@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto'
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { KIT_ROOT } from '../host/kit.ts'
 import { type Bundle, bundleRuntime } from './esbuild.ts'
 
@@ -16,6 +17,12 @@ export async function runtimeFile(name: string): Promise<Buffer> {
   return (await rebuilt)?.get(name) ?? readFileSync(join(BUILT, name))
 }
 
+/** The URL of a command's bundle, if that was built from the sources as they are now. */
+export function currentBuildOf(command: string): string | undefined {
+  const bundle = join(KIT_ROOT, 'dist/cli', `${command}.js`)
+  return existsSync(bundle) && isBuildCurrent() ? pathToFileURL(bundle).href : undefined
+}
+
 function isBuildCurrent(): boolean {
   const isCheckout = existsSync(join(KIT_ROOT, 'runtime'))
   const stamp = join(BUILT, SOURCES_STAMP)
@@ -23,7 +30,7 @@ function isBuildCurrent(): boolean {
 }
 
 export function sourcesHash(): string {
-  const sources = ['runtime', 'provision'].flatMap((folder) =>
+  const sources = ['runtime', 'provision', 'checks'].flatMap((folder) =>
     readdirSync(join(KIT_ROOT, folder), { recursive: true, encoding: 'utf8' })
       .filter((path) => path.endsWith('.ts'))
       .map((path) => `${folder}/${path}`),

@@ -5,7 +5,8 @@ import { KIT_ROOT } from '../host/kit.ts'
 import { findProgram, quote } from '../host/shell.ts'
 
 const STARTED_IN = process.cwd()
-const RUNS_FROM_SOURCE = import.meta.url.endsWith('.ts')
+/** A source file may hand over to its bundle. */
+const RUNS_FROM_SOURCE = [import.meta.url, process.argv[2]].some((path) => path?.endsWith('.ts'))
 
 export function commandLine(...words: string[]): string {
   return words.map(quote).join(' ')
