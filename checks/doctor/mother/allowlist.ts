@@ -8,6 +8,10 @@ import { TOOL_LIST_MS, within } from '../patience.ts'
 import { quoted } from '../secrets.ts'
 import { probe, steps } from './host.ts'
 
+export function inspectWrapper(): Promise<Finding> {
+  return inspect(steps('forced-command'), `the wrapper ${FORCED_COMMAND} is missing, not executable, or not ours`)
+}
+
 export const allowlist: Check = {
   id: 'allowlist',
   group: 'Calls',
@@ -16,10 +20,7 @@ export const allowlist: Check = {
   unless: ['mcp-host', 'hosted-servers'],
   covers: ['forced-command'],
   async run() {
-    const finding = await inspect(
-      steps('forced-command'),
-      `the wrapper ${FORCED_COMMAND} is missing, not executable, or not ours`,
-    )
+    const finding = await inspectWrapper()
     if (finding.status === 'fail') return finding
     try {
       const call = await probe()

@@ -2,6 +2,7 @@ import { capabilitiesIn, failureOf, SAMPLE_REGISTRATION, SAMPLE_REPORT } from '.
 import { messageOf } from '../../../runtime/errors.ts'
 import { type Check, PASS } from '../check.ts'
 import { quoted } from '../secrets.ts'
+import { inspectWrapper } from './allowlist.ts'
 import { probe } from './host.ts'
 import { refusedByDatabase } from './node-register.ts'
 
@@ -9,8 +10,12 @@ export const roundTrip: Check = {
   id: 'round-trip',
   group: 'Calls',
   title: 'a registration and a cost report go through sshd',
-  needs: ['capabilities', 'node-register', 'allowlist'],
+  needs: ['capabilities', 'read-only', 'bridge-config', 'ssh-login'],
+  unless: ['node-register', 'allowlist'],
   async run() {
+    const wrapper = await inspectWrapper()
+    // Only our own wrapper rolls the samples back.
+    if (wrapper.status === 'fail') return wrapper
     const call = await probe()
     const [registration, report] = await Promise.all([
       call('', SAMPLE_REGISTRATION),

@@ -51,8 +51,18 @@ async function sshLine(flags: string[], options: string[]): Promise<string[]> {
 
 export const ownSocket = async (): Promise<string> => `${await scratchFolder()}/master`
 
+/** The allowed key exchanges, with the quick one first. `agent-call` makes the usual one, which can take 100 ms more. */
+async function quickExchange(): Promise<string> {
+  const allowed = (await sshSetting('kexalgorithms'))?.split(',') ?? []
+  const isQuick = (name: string): number => Number(name === 'curve25519-sha256')
+  return `KexAlgorithms=${allowed.toSorted((a, b) => isQuick(b) - isQuick(a))}`
+}
+
 export const link = fact(async (): Promise<Link> => {
-  const line = await sshLine(['-v', '-N'], ['ControlMaster=yes', `ControlPath=${await ownSocket()}`])
+  const line = await sshLine(
+    ['-v', '-N'],
+    ['ControlMaster=yes', `ControlPath=${await ownSocket()}`, await quickExchange()],
+  )
   const { child, output, ended } = await startAsAccount(line, sshCommand().env)
   const isLoggedIn = (): boolean => output.stderr.includes('Entering interactive session')
   const loggedIn = new Promise<void>((resolve) => child.stderr.on('data', () => isLoggedIn() && resolve()))
