@@ -13,6 +13,8 @@ export interface Finding {
   command?: string
   /** What `--fix` applies. */
   steps?: Step[]
+  /** The check whose outcome kept this one from running. */
+  blockedBy?: string
 }
 
 /** One way in which the bridge can break. A check only reads, and prints nothing. */

@@ -9,8 +9,6 @@ import { cleanUp, EXAMINATION_MS, within } from './patience.ts'
 
 export interface Result extends Finding, Pick<Check, 'id' | 'group'> {
   summary: string
-  /** The check whose outcome kept this one from running. */
-  blockedBy?: string
 }
 
 /** What was skipped was not seen to be well. */
@@ -35,8 +33,14 @@ export async function examine(checks: Check[], only?: string[], timeoutMs = EXAM
     // No probe starts once the clean-up has run.
     if (isOver) return outOfTime(check)
     result ??= resultOf(check, await attempt(check))
-    if (result.status === 'fail')
-      result = blocked(check, await Promise.all((check.unless ?? []).map(resultFor))) ?? result
+    if (result.status === 'fail') {
+      const beside = await Promise.all((check.unless ?? []).map(resultFor))
+      result =
+        blocked(
+          check,
+          beside.filter(({ status }) => status === 'fail'),
+        ) ?? result
+    }
     finished.set(check.id, result)
     return result
   }

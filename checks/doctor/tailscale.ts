@@ -3,7 +3,6 @@ import { type TailscaleStatus, tailscaleStatus } from '../../provision/host/tail
 import { messageOf } from '../../runtime/errors.ts'
 import type { Finding } from './check.ts'
 
-export const TAILNET = '100.64.0.0/10,fd7a:115c:a1e0::/48'
 export const TAILSCALE_SSH_OFF = 'tailscale set --ssh=false'
 const RESTART = 'service tailscaled restart'
 

@@ -26,8 +26,8 @@ export function globalSettingCommand(keyword: string, value: string): string {
   return thenReload(readFirst(`${ACCOUNT}-${keyword.toLowerCase()}`, [`${keyword} ${value}`]))
 }
 
-/** Lifts the refusals for the hive's account, and for nobody else. */
-export function admissionCommand(refusals: Refusal[]): string {
+/** Lifts the refusals for the hive's account, and for nobody else. Without `ranges`, from anywhere. */
+export function admissionCommand(refusals: Refusal[], ranges: string[]): string {
   const settings = new Set<string>()
   const edits = new Map<string, Set<string>>()
   const edit = ({ file, line }: Directive, script: string): void => {
@@ -46,11 +46,12 @@ export function admissionCommand(refusals: Refusal[]): string {
       else settings.add(`  ${keyword} none`)
     }
   }
+  const from = ranges.length > 0 ? ` Address ${[...new Set(ranges.flatMap((range) => range.split(',')))]}` : ''
   return thenReload([
     ...[...edits].map(
       ([file, scripts]) => `sed -E -i.bak ${[...scripts].map((it) => `-e ${quote(it)} `).join('')}${quote(file)}`,
     ),
-    ...(settings.size > 0 ? readFirst(ACCOUNT, [`Match User ${ACCOUNT}`, ...settings]) : []),
+    ...(settings.size > 0 ? readFirst(ACCOUNT, [`Match User ${ACCOUNT}${from}`, ...settings]) : []),
   ])
 }
 

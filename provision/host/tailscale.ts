@@ -1,6 +1,8 @@
 import { fact } from './facts.ts'
 import { findProgram, look } from './shell.ts'
 
+export const TAILNET = '100.64.0.0/10,fd7a:115c:a1e0::/48'
+
 export interface TailscaleNode {
   HostName?: string
   /** With a final dot. */

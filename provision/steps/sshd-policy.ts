@@ -6,15 +6,19 @@ import { listeners, localEndpoint, localSshdSettings, type SshdSettings, sshdSet
 import { admissionCommand } from '../host/sshd-advice.ts'
 import { sshdDirectives } from '../host/sshd-config.ts'
 import { type Refusal, refusalsIn } from '../host/sshd-refusals.ts'
+import { TAILNET } from '../host/tailscale.ts'
 import type { Step } from './step.ts'
 
-/** These two are only ever put to `sshd -T`. The first is set aside for documentation, so no config singles it out. */
-export const ANY_ADDRESS = '198.51.100.199'
-export const TAILNET_ADDRESS = '100.99.98.97'
+/** Its address is set aside for documentation, so no config singles it out. */
+const ELSEWHERE = { range: '*', address: '198.51.100.199' }
+const IN_TAILNET = { range: TAILNET, address: '100.99.98.97' }
 const LOOPBACK = '127.0.0.0/8,::1'
 const MOST_NAMED_ADDRESSES = 24
 
 export interface Admission {
+  /** In the notation of `Match Address`. `*` is for the addresses that the config does not name. */
+  range: string
+  /** One of the range, which is only ever put to `sshd -T`. */
   address: string
   /** None where the account gets in from there. */
   refusals: Refusal[]
@@ -35,17 +39,20 @@ export async function sshdPolicy(): Promise<SshdPolicy> {
   const inUserLists = sshdDirectives()
     .flatMap(({ keyword, words }) => (/^(allow|deny)users$/.test(keyword) ? words : []))
     .flatMap((entry) => entry.split('@').slice(1))
-  const named = [...matchedOn('address'), ...matchedOn('host'), ...inUserLists].flatMap(addressesNamedBy)
-  const remote = [...new Set([ANY_ADDRESS, TAILNET_ADDRESS, ...named.slice(0, MOST_NAMED_ADDRESSES)])]
-    .filter((address) => !matchesAddress(address, LOOPBACK))
-    .map(async (address) => {
+  const ranges = [...matchedOn('address'), ...matchedOn('host'), ...inUserLists].flatMap((list) =>
+    list.replaceAll('!', '').split(','),
+  )
+  const named = [...new Set(ranges)].flatMap((range) => addressesNamedBy(range).map((address) => ({ range, address })))
+  const remote = [ELSEWHERE, IN_TAILNET, ...named.slice(0, MOST_NAMED_ADDRESSES)]
+    .filter(({ address }) => !matchesAddress(address, LOOPBACK))
+    .map(async ({ range, address }) => {
       const ways = await Promise.all((await settingsFor(address)).map((settings) => refusalsIn(settings, address)))
-      return { address, refusals: ways.find((refusals) => refusals.length === 0) ?? ways[0] ?? [] }
+      return { range, address, refusals: ways.find((refusals) => refusals.length === 0) ?? ways[0] ?? [] }
     })
   return {
     remote: await Promise.all(remote),
     goesByName: localSettings.get('usedns')?.[0] === 'yes' && matchedOn('host').length + inUserLists.length > 0,
-    local: { address: host, refusals: await refusalsIn(localSettings, host) },
+    local: { range: host, address: host, refusals: await refusalsIn(localSettings, host) },
   }
 }
 
@@ -67,7 +74,7 @@ async function settingsFor(address: string): Promise<SshdSettings[]> {
   const locals = isTested('localaddress') ? [...own, ...matchedOn('localaddress').flatMap(addressesNamedBy)] : []
   const outer = locals.filter((local) => !matchesAddress(local, LOOPBACK))
   return Promise.all(
-    (outer.length > 0 ? [...new Set(outer)] : [ANY_ADDRESS]).flatMap((local) =>
+    (outer.length > 0 ? [...new Set(outer)] : [ELSEWHERE.address]).flatMap((local) =>
       ports.slice(0, isTested('localport') ? undefined : 1).map((port) => sshdSettings(address, local, port)),
     ),
   )
@@ -77,8 +84,17 @@ export function describeRefusals(refusals: Refusal[]): string {
   return `sshd's ${refusals.map(({ keyword, effect }) => `${keyword} ${effect}`).join(', and ')}`
 }
 
-export function describeAddress(address: string): string {
-  return { [ANY_ADDRESS]: 'addresses that it does not name', [TAILNET_ADDRESS]: 'the tailnet' }[address] ?? address
+export function describeRange({ range }: Admission): string {
+  return { '*': 'addresses that it does not name', [TAILNET]: 'the tailnet' }[range] ?? range
+}
+
+/** Lifts these refusals, for these ranges only. */
+export function commandToAdmit(refused: Admission[]): string {
+  const ranges = refused.map(({ range }) => range)
+  return admissionCommand(
+    refused.flatMap(({ refusals }) => refusals),
+    ranges.includes('*') ? [] : ranges,
+  )
 }
 
 /** The operator's sshd config gets advice, and is never edited. Only what stops every node is an obstacle. */
@@ -89,12 +105,10 @@ export const sshdPolicyStep: Step = {
     const { local, remote, goesByName } = await sshdPolicy()
     const refused = [...remote, local].filter(({ refusals }) => refusals.length > 0)
     if (!goesByName && remote.every((admission) => refused.includes(admission))) {
-      const command = admissionCommand(refused.flatMap(({ refusals }) => refusals))
+      const command = commandToAdmit(refused)
       throw new Obstacle(describeRefusals(refused[0]?.refusals ?? []), `Let ${ACCOUNT} in, and nobody else: ${command}`)
     }
-    const notes = refused.map(
-      ({ address, refusals }) => `for ${describeAddress(address)}, ${describeRefusals(refusals)}`,
-    )
+    const notes = refused.map((it) => `for ${describeRange(it)}, ${describeRefusals(it.refusals)}`)
     return { changes: [], notes }
   },
 }

@@ -63,7 +63,7 @@ faultMatrix(startMother, {
     /for the tailnet/,
     '100.70.0.5',
   ),
-  'a private network is singled out': policy('', 'Match Address 10.9.*\n DenyUsers *', /for 10\.9\.1\.1/, '10.9.0.5'),
+  'a private network is singled out': policy('', 'Match Address 10.9.*\n DenyUsers *', /for 10\.9\.\*/, '10.9.0.5'),
   'it is too low for the hive': {
     make: ({ host }) =>
       host.sql(

@@ -96,6 +96,7 @@ test('where sshd admits the nodes and not loopback, no login is tried, and the h
   expect((await host.run('colibri-bridge mother --check')).stdout).toContain(
     "note: for 127.0.0.1, sshd's AllowUsers leaves",
   )
+  expect(run.check('ssh-login').fix).toContain('Match User colibri Address 127.0.0.1')
   await pasteAndWait(mother, run.check('ssh-login').fix)
   expect(await mother.register()).toBe(true)
   await configureSshd('')(mother)

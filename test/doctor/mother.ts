@@ -1,8 +1,9 @@
 import { callerWith, registration } from '../host/calls.ts'
 import { startHost } from '../host/host.ts'
 import { reloadSshd } from '../host/mother.ts'
+import { QUICK_EXCHANGE } from './doctor.ts'
 
-export const SSHD_CONFIG = '/etc/ssh/sshd_config'
+const SSHD_CONFIG = '/etc/ssh/sshd_config'
 
 /** A mother, and a stock ssh that registers with her over a new connection, from the address `from`. */
 export async function startMother() {
@@ -14,7 +15,7 @@ export async function startMother() {
     caller: await callerWith(host),
     from: '127.0.0.1',
     async register() {
-      const ssh = `${mother.caller.ssh} -b ${mother.from} -o ControlPath=none`
+      const ssh = `${mother.caller.ssh} -b ${mother.from} -o ControlPath=none ${QUICK_EXCHANGE}`
       const { stdout } = await host.run(`${ssh} mother node_register`, registration({ hostname: `n${Math.random()}` }))
       return stdout.includes('inference_tier')
     },

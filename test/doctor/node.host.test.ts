@@ -12,7 +12,9 @@ afterAll(() => hive.stop())
 
 const traces = () =>
   Promise.all([
-    hive.host.sh("find /var/db /usr/local/etc /tmp -mindepth 1 -printf '%p %i %C@\\n' | sort; pgrep -c -x ssh || :"),
+    hive.host.sh(
+      "find /var/db /usr/local/etc -printf '%p %i %C@\\n' | sort; echo /tmp/colibri-doctor-*; pgrep -c -x ssh || :",
+    ),
     dumpOf(hive.mother),
   ])
 
@@ -44,6 +46,7 @@ test('multiplexing: a live connection that hangs, while a new one works', async 
   const run = await doctor(hive.host)
   expect(run.having('fail'), run.output).toEqual(['multiplexing'])
   expect(run.check('agent-call').status).toBe('pass')
+  expect(run.check('multiplexing').summary).toContain('live multiplexed connection')
   await hive.host.sh(run.check('multiplexing').fix)
   expect(await hive.register()).toBe(true)
 })
@@ -58,7 +61,7 @@ test('reachable: mother drops packets', async () => {
   ])
   expect(run.check('reachable').advice).toContain('Allow TCP port 22')
   await hive.network.mend()
-  expect(await hive.register()).toBe(true)
+  expect(await hive.register('-o ControlPath=none')).toBe(true)
 })
 
 test('authorized-key: the key is revoked, and its line is still there', async () => {

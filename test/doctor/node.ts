@@ -1,7 +1,8 @@
 import { registration } from '../host/calls.ts'
 import { SSH_DIR, startHive } from '../node/hive.ts'
+import { QUICK_EXCHANGE } from './doctor.ts'
 
-export const AS_COLIBRI = 'cd / && runuser -u colibri --'
+const AS_COLIBRI = 'cd / && runuser -u colibri --'
 /** The registry's command, as upstream's agents run it. */
 export const ssh = (options = '') =>
   `${AS_COLIBRI} ssh ${options} $(jq -r '.servers.mother.args[]' /usr/local/etc/colibri/external-mcp.json)`
@@ -14,8 +15,8 @@ export async function startNode() {
   return {
     ...hive,
     host,
-    async register() {
-      const { stdout } = await host.run(ssh('-o ControlMaster=no'), registration({ hostname: 'stick' }))
+    async register(options = '-o ControlMaster=no') {
+      const { stdout } = await host.run(ssh(`${options} ${QUICK_EXCHANGE}`), registration({ hostname: 'stick' }))
       return stdout.includes('inference_tier')
     },
   }

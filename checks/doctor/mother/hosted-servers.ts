@@ -15,7 +15,8 @@ export const hostedServers: Check = {
   title: "each of the registry's servers lists its tools",
   needs: ['registry', 'mcp-host'],
   async run() {
-    if (!existsSync(BRIDGE_CONFIG)) return { status: 'skip', summary: 'waits for bridge-config' }
+    if (!existsSync(BRIDGE_CONFIG))
+      return { status: 'skip', summary: 'waits for bridge-config', blockedBy: 'bridge-config' }
     const { stderr } = await toolsOf(ownMcpHost())
     const { servers } = readRegistry(REGISTRY)
     const faults = Object.entries(servers).flatMap(([name, entry]) => {

@@ -1,16 +1,16 @@
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
 import { findProgram } from '../../../provision/host/shell.ts'
-import { admissionCommand, directivesWith } from '../../../provision/host/sshd-advice.ts'
+import { directivesWith } from '../../../provision/host/sshd-advice.ts'
+import { TAILNET } from '../../../provision/host/tailscale.ts'
 import {
   type Admission,
-  ANY_ADDRESS,
-  describeAddress,
+  commandToAdmit,
+  describeRange,
   describeRefusals,
   sshdPolicy as policyOfSshd,
 } from '../../../provision/steps/sshd-policy.ts'
 import { ACCOUNT } from '../../../runtime/names.ts'
 import { type Check, type Finding, listed, PASS } from '../check.ts'
-import { TAILNET } from '../tailscale.ts'
 
 const PRIVATE_NETWORKS = '10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7'
 
@@ -35,13 +35,11 @@ export const sshdPolicy: Check = {
     }
 
     const hasTailscale = findProgram('tailscale') !== undefined
-    const admitsOnlySome = refused.some(({ address }) => address === ANY_ADDRESS)
+    const admitsOnlySome = refused.some(({ range }) => range === '*')
     if (admitsOnlySome) {
       if (hasTailscale && remote.filter(isTailnet).every(isRefused)) return refusal('fail', remote.filter(isTailnet))
-      const admitted = remote
-        .filter((admission) => !isRefused(admission))
-        .map(({ address }) => describeAddress(address))
-      return { status: 'pass', summary: `sshd lets ${ACCOUNT} in from some networks only, as from ${listed(admitted)}` }
+      const admitted = describeRanges(remote.filter((admission) => !isRefused(admission)))
+      return { status: 'pass', summary: `sshd lets ${ACCOUNT} in from ${admitted} only` }
     }
     const ofNodes = refused.filter(
       (it) => isTailnet(it) || (!hasTailscale && matchesAddress(it.address, PRIVATE_NETWORKS)),
@@ -50,10 +48,15 @@ export const sshdPolicy: Check = {
   },
 }
 
+function describeRanges(admissions: Admission[]): string {
+  const hasTailnet = admissions.some(({ range }) => range === TAILNET)
+  return listed(admissions.filter((it) => it.range === TAILNET || !(hasTailnet && isTailnet(it))).map(describeRange))
+}
+
 export function refusal(
   status: Finding['status'],
   refused: Admission[],
-  scope = `, for ${listed(refused.map(({ address }) => describeAddress(address)))}`,
+  scope = `, for ${describeRanges(refused)}`,
 ): Finding {
   const refusals = refused.flatMap((admission) => admission.refusals)
   const places = refusals.flatMap(({ keyword, entry }) =>
@@ -66,6 +69,6 @@ export function refusal(
     summary: describeRefusals(refused[0]?.refusals ?? []) + scope,
     evidence: [...new Set(places)],
     advice: `sshd's config is yours, so --fix leaves it alone. This lifts the rule for ${ACCOUNT}, and for nobody else:`,
-    command: admissionCommand(refusals),
+    command: commandToAdmit(refused),
   }
 }

@@ -1,14 +1,18 @@
-import { existsSync, lstatSync } from 'node:fs'
+import { existsSync } from 'node:fs'
+import { connect } from 'node:net'
 import { dirname } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { commandLine } from '../../../provision/cli/spelling.ts'
 import { barrierTo, EXECUTE, existingAccount } from '../../../provision/host/accounts.ts'
 import { ACCOUNT } from '../../../runtime/names.ts'
-import { describeEnding, runAsAccount } from '../as-account.ts'
+import { describeEnding, type Ending } from '../as-account.ts'
 import { type Check, PASS } from '../check.ts'
 import { WRITE } from '../programs.ts'
 import { quoted } from '../secrets.ts'
-import { ASK_MOTHER, sshCommand, sshSetting } from './host.ts'
-import { callThrough, LIST_TOOLS, offersRegistration, ownSocket } from './link.ts'
+import { ASK_MOTHER, sshSetting } from './host.ts'
+import { call, callThrough, LIST_TOOLS, offersRegistration, ownSocket } from './link.ts'
+
+const LAG_MS = 2500
 
 export const multiplexing: Check = {
   id: 'multiplexing',
@@ -31,7 +35,10 @@ export const multiplexing: Check = {
     }
 
     const live = socket && (await isHeld(socket)) ? socket : undefined
-    const session = await callThrough(live ?? (await ownSocket()), '', LIST_TOOLS)
+    const session = await Promise.race([
+      callThrough(live ?? (await ownSocket()), '', LIST_TOOLS),
+      ...(live ? [lagging()] : []),
+    ])
     if (offersRegistration(session))
       return live ? { status: 'pass', summary: "it does so over the node's live multiplexed connection too" } : PASS
     const failure = {
@@ -49,9 +56,18 @@ export const multiplexing: Check = {
 }
 
 /** A socket that nobody holds is harmless: ssh clears it away. A master that hangs does hold it. */
-async function isHeld(socket: string): Promise<boolean> {
-  if (!lstatSync(socket, { throwIfNoEntry: false })?.isSocket()) return false
-  const { program, args, env } = sshCommand()
-  const { code, hung } = await runAsAccount([program, '-O', 'check', ...args], { env, timeoutMs: 500 })
-  return code === 0 || Boolean(hung)
+function isHeld(path: string): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect(path, () => {
+      socket.destroy()
+      resolve(true)
+    }).on('error', () => resolve(false))
+  })
+}
+
+/** Timed against the doctor's own connection, so that a slow mother does not pass for a dead master. */
+async function lagging(): Promise<Ending> {
+  await call('tools')
+  await sleep(LAG_MS, undefined, { ref: false })
+  return { code: null, stdout: '', stderr: '', hung: true }
 }

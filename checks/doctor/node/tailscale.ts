@@ -1,10 +1,10 @@
 import { isIP } from 'node:net'
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
 import { look } from '../../../provision/host/shell.ts'
-import { type TailscaleNode, tailscaleStatus } from '../../../provision/host/tailscale.ts'
+import { TAILNET, type TailscaleNode, tailscaleStatus } from '../../../provision/host/tailscale.ts'
 import { SSH_CONFIG } from '../../../runtime/node/names.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
-import { TAILNET, tailscaleFault } from '../tailscale.ts'
+import { tailscaleFault } from '../tailscale.ts'
 import { FROM_SEED, sshSetting } from './host.ts'
 import { link } from './link.ts'
 
