@@ -1,29 +1,25 @@
 // The forced command: all that a key can make mother do.
 import { leaveRoot } from '../account.ts'
 import { type Caller, parseCaller } from '../bridge/caller.ts'
-import { readCostReports } from '../bridge/cost-report.ts'
-import { serveDirect } from '../bridge/direct.ts'
-import { registerTool } from '../bridge/register.ts'
-import { storeCosts } from '../bridge/store-costs.ts'
+import { connectAhead } from '../bridge/database.ts'
 import { logRejection } from '../bridge/syslog.ts'
 import { runProgram } from '../program.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
 
+/** Each route loads only its own code, and does so while PostgreSQL sets up the connection. */
 async function route(caller: Caller, command: string): Promise<boolean> {
   switch (command) {
     case '':
-      await (await loadHost()).serveCaller(caller)
-      return true
+      await connectAhead()
+      return (await import('../bridge/hosted-routes.ts')).serveCaller(caller)
     case 'tools':
-      await (await loadHost()).listToolsFor(caller)
-      return true
+      return (await import('../bridge/hosted-routes.ts')).listToolsFor(caller)
     case 'node_register':
-      return serveDirect(registerTool(caller))
-    case 'report-task-cost': {
-      const added = await storeCosts(caller, await readCostReports(process.stdin))
-      process.stdout.write(`INSERT 0 ${added}\n`)
-      return true
-    }
+      await connectAhead()
+      return (await import('../bridge/direct-routes.ts')).registerCaller(caller)
+    case 'report-task-cost':
+      await connectAhead()
+      return (await import('../bridge/direct-routes.ts')).takeCostReports(caller)
     default:
       return reject(command)
   }
@@ -33,8 +29,6 @@ async function reject(command: string): Promise<never> {
   await logRejection(`rejected: ${command}`)
   throw new RpcError(RPC.methodNotFound, `rejected: ${command}`)
 }
-
-const loadHost = (): Promise<typeof import('../bridge/hosted-routes.ts')> => import('../bridge/hosted-routes.ts')
 
 export function main(args: string[]): Promise<never> {
   return runProgram(() => {

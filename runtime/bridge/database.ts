@@ -45,6 +45,14 @@ export function withDatabase<Result>(
   return call
 }
 
+/** Lets PostgreSQL start its side of a connection while we load and read. The call that needs it meets any failure itself. */
+export async function connectAhead(): Promise<void> {
+  const open = async (): Promise<void> => (await currentPool().connect()).release()
+  open().catch(() => {})
+  // One turn of the event loop sends the greeting.
+  await new Promise((resolve) => setImmediate(resolve))
+}
+
 /** Says goodbye to PostgreSQL, which otherwise logs a lost connection. */
 export function closeDatabase(): void {
   // The goodbye is written at once, and nobody needs to wait for the answer.
@@ -52,7 +60,7 @@ export function closeDatabase(): void {
 }
 
 async function connect(): Promise<pg.PoolClient> {
-  pool ??= createPool()
+  const pool = currentPool()
   const deadline = Date.now() + SLOT_WAIT_MS
   for (let pause = 25; ; pause = Math.min(2 * pause, 1000)) {
     try {
@@ -62,6 +70,11 @@ async function connect(): Promise<pg.PoolClient> {
       await new Promise((resolve) => setTimeout(resolve, pause * (0.5 + Math.random())))
     }
   }
+}
+
+function currentPool(): pg.Pool {
+  pool ??= createPool()
+  return pool
 }
 
 function createPool(): pg.Pool {

@@ -8,8 +8,8 @@ import { CALLER_VARIABLE, type Caller, callerArguments } from './caller.ts'
 import { withDatabase } from './database.ts'
 import { registerTool } from './register.ts'
 
-export const serveCaller = (caller: Caller): Promise<void> => serveMcp(toolboxFor(caller))
-export const listToolsFor = (caller: Caller): Promise<void> => printTools(toolboxFor(caller))
+export const serveCaller = (caller: Caller): Promise<boolean> => serveMcp(toolboxFor(caller)).then(() => true)
+export const listToolsFor = (caller: Caller): Promise<boolean> => printTools(toolboxFor(caller)).then(() => true)
 
 /** What a caller over SSH may use: registration and the hosted servers, and nothing that reads the hive. */
 function toolboxFor(caller: Caller): Toolbox {
