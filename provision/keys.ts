@@ -1,5 +1,6 @@
 import { confirm } from './cli/ask.ts'
 import { EXIT, JSON_FLAG, printJson, runCommand, UsageError, YES_FLAG } from './cli/command.ts'
+import { kitCommand } from './cli/spelling.ts'
 import { withHostLock } from './host/lock.ts'
 import { hasLimits, LIMIT_FLAGS, type Limits, parseLimits } from './keys/limits.ts'
 import { keyTable, lastUse, limitsText, listed } from './keys/listing.ts'
@@ -41,8 +42,8 @@ async function rotate(postgres: Postgres): Promise<Outcome> {
   const shared = listed(await listKeys(postgres)).filter(({ kind, status }) => kind === 'shared' && status === 'live')
   const previous = shared.map((key) => key.name).filter((other) => other !== name)
   const lines = [
-    `The new shared key is ${name} (${fingerprint}). Write it to a stick with: colibri-bridge seed --shared`,
-    ...previous.map((old) => `${old} works until you run: colibri-bridge keys revoke ${old}`),
+    `The new shared key is ${name} (${fingerprint}). Write it to a stick with: ${kitCommand('seed', '--shared')}`,
+    ...previous.map((old) => `${old} works until you run: ${kitCommand('keys', 'revoke', old)}`),
   ]
   return { document: { name, fingerprint, previous }, text: () => lines.join('\n') }
 }

@@ -1,5 +1,6 @@
 import { HOSTNAME_PATTERN } from '../runtime/bridge/values.ts'
 import { EXIT, runCommand, UsageError, YES_FLAG } from './cli/command.ts'
+import { kitCommand } from './cli/spelling.ts'
 import { hasLimits, LIMIT_FLAGS, parseLimits } from './keys/limits.ts'
 import { SHARED_KEY_PREFIX } from './keys/mother-keys.ts'
 import { onMother } from './keys/on-mother.ts'
@@ -38,7 +39,9 @@ await runCommand({
       )
     }
     if (hasLimits(limits) && (shared || from)) {
-      throw new UsageError('with --shared or --from, the key exists already. Change it with: colibri-bridge keys limit')
+      throw new UsageError(
+        `with --shared or --from, the key exists already. Change it with: ${kitCommand('keys', 'limit', 'NAME')}`,
+      )
     }
 
     const exported = from && (await readExport(from, flags))

@@ -1,6 +1,8 @@
 // Revoking, rotating and limiting keys.
+
 import { messageOf } from '../../runtime/errors.ts'
 import { AUTHORIZED_KEYS } from '../../runtime/names.ts'
+import { kitCommand } from '../cli/spelling.ts'
 import { fingerprintOf, keyText } from '../formats/public-key.ts'
 import { statIfThere, writeWhole } from '../host/files.ts'
 import { withHostLock } from '../host/lock.ts'
@@ -23,7 +25,8 @@ export async function requireKey(postgres: Postgres, name: string): Promise<Hive
       key = await findKey(postgres, name)
     }
   }
-  if (!key) throw new Error(`No key has the name or fingerprint ${JSON.stringify(name)}. See: colibri-bridge keys list`)
+  if (!key)
+    throw new Error(`No key has the name or fingerprint ${JSON.stringify(name)}. See: ${kitCommand('keys', 'list')}`)
   return key
 }
 

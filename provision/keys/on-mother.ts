@@ -1,7 +1,9 @@
 // What every command that changes keys needs from mother.
+
 import { ACCOUNT } from '../../runtime/names.ts'
+import { kitCommand } from '../cli/spelling.ts'
 import { requireRoot } from '../host/accounts.ts'
-import { NotYet, Obstacle } from '../host/obstacle.ts'
+import { NotYet } from '../host/obstacle.ts'
 import { type Postgres, withPostgres } from '../postgres/admin.ts'
 import { configuredCluster } from '../postgres/cluster.ts'
 import { authorizedKeysStep } from '../steps/authorized-keys.ts'
@@ -12,7 +14,7 @@ export async function onMother<Result>(
   work: (postgres: Postgres) => Promise<Result>,
 ): Promise<Result> {
   if (!configuredCluster())
-    throw new Error(`This host is no mother yet (colibri-bridge mother makes it one). ${elsewhere}`)
+    throw new Error(`This host is no mother yet (${kitCommand('mother')} makes it one). ${elsewhere}`)
   requireRoot(`Managing the keys of ${ACCOUNT}`)
   try {
     return await withPostgres(undefined, async (postgres) => {
@@ -21,8 +23,7 @@ export async function onMother<Result>(
       return await work(postgres)
     })
   } catch (error) {
-    if (error instanceof Obstacle) throw new Error(`${error.message}\n${error.advice}`, { cause: error })
-    if (error instanceof NotYet) throw new Error(`${error.message}. Mend that first: colibri-bridge mother`)
+    if (error instanceof NotYet) throw new Error(`${error.message}. Mend that first: ${kitCommand('mother')}`)
     throw error
   }
 }

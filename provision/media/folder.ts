@@ -1,5 +1,4 @@
 // A seed in a folder: a mounted partition, or an export to carry to another machine.
-// All synchronous: work in the thread pool would run under whatever user id `asUser` has at that moment.
 import * as fs from 'node:fs'
 import { dirname, join } from 'node:path'
 import { codeOf } from '../../runtime/errors.ts'

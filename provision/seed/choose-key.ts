@@ -1,6 +1,8 @@
 // Decides which key a seed gets, and what the operator must agree to first. It changes nothing.
+
 import { randomBytes } from 'node:crypto'
 import { printable } from '../../runtime/text.ts'
+import { kitCommand } from '../cli/spelling.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { generateKeyPair, type KeyPair } from '../keys/key-pair.ts'
 import { lastUse, statusOf } from '../keys/listing.ts'
@@ -35,7 +37,7 @@ export async function chooseKey(
     const shared = await exportableSharedKey(postgres)
     const record = await findKey(postgres, fingerprintOf(shared.publicKey))
     if (record && statusOf(record) === 'expired') {
-      throw new Error(`The shared key ${record.name} has expired. Make a new one: colibri-bridge keys rotate`)
+      throw new Error(`The shared key ${record.name} has expired. Make a new one: ${kitCommand('keys', 'rotate')}`)
     }
     const questions = shared.publicKey.base64 === pair?.publicKey.base64 ? {} : replacing('the shared key')
     return { action: 'share', name: record?.name ?? shared.publicKey.comment, pair: shared, held, questions }

@@ -1,6 +1,8 @@
 // Writes a seed on mother, and authorizes its key.
+
 import { messageOf } from '../../runtime/errors.ts'
 import { confirm } from '../cli/ask.ts'
+import { kitCommand } from '../cli/spelling.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { withHostLock } from '../host/lock.ts'
 import { hostKeys } from '../host/sshd.ts'
@@ -90,7 +92,7 @@ function report(place: string, choice: KeyChoice, mother: MotherIdentity, limits
     ...(limited ? [`  limits  ${limited}`] : []),
     `  mother  ${mother.host}, port ${mother.port}`,
     ...(leftLive
-      ? [`The replaced key is still live. If no stick has it: colibri-bridge keys revoke ${held.name}`]
+      ? [`The replaced key is still live. If no stick has it: ${kitCommand('keys', 'revoke', held.name)}`]
       : []),
   ]
 }
