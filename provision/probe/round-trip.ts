@@ -20,7 +20,8 @@ export const SAMPLE_REGISTRATION = `${JSON.stringify({
 
 export const SAMPLE_REPORT = JSON.stringify({
   node_hostname: HOSTNAME,
-  task_id: 'probe',
+  // An adopted mother's column may be a uuid.
+  task_id: '00000000-0000-0000-0000-000000000000',
   provider: 'probe',
   model: 'probe',
   input_tokens: 0,

@@ -8,9 +8,9 @@ import { hostname, shortText, storableJson } from './values.ts'
 export const MAX_BATCH_BYTES = 8 * 1024 * 1024
 
 const COUNT_RULE = 'must be a whole number, 0 or more'
-const MONEY_RULE = 'must be a number of dollars from 0 to 1e9'
+const MONEY_RULE = 'must be a number of dollars from 0 to 1e9, with up to 64 decimals'
 const TIME_RULE = 'must be a date and time with its zone, such as 2027-01-02T15:04:05Z'
-const DECIMAL = /^\d{1,20}(\.\d{1,40})?([eE][+-]?\d{1,2})?$/
+const DECIMAL = /^\d{1,20}(\.\d{1,64})?([eE][+-]?\d{1,2})?$/
 const TIMESTAMP =
   /^([1-9]\d{3}-\d\d-\d\d)[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)$/i
 
@@ -55,6 +55,13 @@ export function checkCostReport(report: unknown): void {
   }
 }
 
+/** A double hides how long the number was, and one with thousands of places would show in every sum. */
+function checkDigits(report: string): void {
+  for (const [, field, digits = ''] of report.matchAll(/[{,]\s*"(cost|cost_usd)"\s*:\s*(\d[\d.eE+-]*)/g)) {
+    if (!DECIMAL.test(digits)) throw new RpcError(RPC.invalidParams, `${field}: ${MONEY_RULE}`)
+  }
+}
+
 /** Reads reports until the input closes. They stay text, because parsing would round the money. */
 export async function readCostReports(
   input: NodeJS.ReadableStream,
@@ -69,6 +76,7 @@ export async function readCostReports(
       // Mended first: dropping a NUL can turn an unknown field into a known one.
       const text = storableJson(frame.text)
       checkCostReport(text === frame.text ? parsed : JSON.parse(text))
+      checkDigits(text)
       reports.push(text)
       bytes += Buffer.byteLength(frame.text)
     } catch (error) {

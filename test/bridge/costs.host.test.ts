@@ -73,6 +73,11 @@ test.each([
   expect(await stored('bad', 'count(*)')).toBe('0')
 })
 
+test('money that no sum could show is refused', async () => {
+  const { stderr } = await caller.call('report-task-cost', JSON.stringify(costReport()).replace('0.25', '1e-9000'))
+  expect(stderr).toContain('cost_usd: must be a number of dollars')
+})
+
 test('no input, broken JSON and too much input are errors', async () => {
   expect(await caller.call('report-task-cost')).toMatchObject({
     code: 1,

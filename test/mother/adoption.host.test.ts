@@ -92,6 +92,25 @@ test('the oldest kind of mother keeps every row, column, grant and owner, and he
   expect((await provisionOk(host, '--check')).changed).toBe(0)
 })
 
+test('columns of other types keep them, and take what nodes send', async () => {
+  const { host, stick } = await oldMother()
+  await host.sql(`CREATE TYPE kind AS ENUM ('unknown', 'disk'); CREATE TYPE state AS ENUM ('offline', 'online');
+    ALTER TABLE hive_nodes ALTER node_type DROP DEFAULT, ALTER status DROP DEFAULT, ALTER last_seen TYPE timestamp,
+      ALTER node_type TYPE kind USING node_type::kind, ALTER status TYPE state USING status::state, ALTER hw_profile TYPE json;
+    ALTER TABLE task_costs ALTER task_id TYPE uuid USING NULL, ALTER screenshot_uuid TYPE uuid USING NULL,
+      ALTER input_tokens TYPE integer, ALTER cost_usd TYPE numeric(10, 4)`)
+  await provisionOk(host)
+  const uuid = '11111111-2222-3333-4444-555555555555'
+  await stick.register({ hostname: 'stick', node_type: 'disk' })
+  expect((await stick.report({ task_id: uuid, screenshot_uuid: uuid, cost_usd: 1.5e-7 })).code).toBe(0)
+  const stored =
+    'SELECT node_type, task_id, cost_usd FROM hive_nodes JOIN task_costs ON node_id = hive_nodes.id AND screenshot_uuid = task_id'
+  expect(await host.sql(stored)).toBe(`disk|${uuid}|0.00000015`)
+  expect(await host.sh('colibri-bridge hive nodes && colibri-bridge hive dashboard --out /root/page.html')).toContain(
+    'stick',
+  )
+})
+
 test('without the private half, the old key still works, and exporting stops and names rotate', async () => {
   const { host, stick } = await oldMother()
   await host.sh(`rm ${OLD_KEY}*`)

@@ -1,10 +1,12 @@
 -- Stores a registration, and returns the row's hostname and capabilities.
 -- A trial is one that the caller will roll back. It takes no sequence value, which a rollback would not return.
 CREATE OR REPLACE FUNCTION colibri_register(
-  caller_key text, trial boolean, host text, new_type text, machine text, profile jsonb, heartbeat integer
+  caller_key text, trial boolean, host text, given_type text, machine text, profile jsonb, heartbeat integer
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
   node_key text := colibri_admit(caller_key, true);
+  -- On an adopted mother the column may be an enum.
+  new_type hive_nodes.node_type%TYPE := given_type;
   row_id bigint;
   row_name text;
   locked boolean := false;

@@ -12,18 +12,21 @@ BEGIN
                           input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd, success,
                           screenshot_uuid, finished_at, extra_fields)
   OVERRIDING SYSTEM VALUE
-  SELECT CASE WHEN trial THEN -place ELSE nextval(row_ids) END,
-         colibri_node_of(node_key, coalesce(node_key, node_hostname), machine),
-         coalesce(node_key, node_hostname), node_key, machine, nullif(report_id, ''), task_id, provider, model,
+  SELECT CASE WHEN trial THEN -place ELSE nextval(row_ids) END, colibri_node_of(node_key, host, machine),
+         host, node_key, machine, nullif(report ->> 'report_id', ''), typed.task_id, typed.provider, typed.model,
          (report ->> 'input_tokens')::numeric, (report ->> 'output_tokens')::numeric,
          coalesce((report ->> 'cache_read_tokens')::numeric, 0), coalesce((report ->> 'cache_write_tokens')::numeric, 0),
-         coalesce(report ->> 'cost_usd', report ->> 'cost')::numeric, success, screenshot_uuid, coalesce(finished_at, now()),
+         coalesce(report ->> 'cost_usd', report ->> 'cost')::numeric, (report ->> 'success')::boolean,
+         typed.screenshot_uuid, coalesce((report ->> 'finished_at')::timestamptz, now()),
          nullif(report - '{node_hostname,machine_id,report_id,task_id,provider,model,input_tokens,output_tokens,
            cache_read_tokens,cache_write_tokens,cost_usd,cost,success,screenshot_uuid,finished_at}'::text[], '{}')
   FROM jsonb_array_elements(reports) WITH ORDINALITY AS given (report, place),
-       jsonb_to_record(report) AS fields (node_hostname text, machine_id text, report_id text, task_id text, provider text,
-                                          model text, success boolean, screenshot_uuid text, finished_at timestamptz),
-       nullif(btrim(machine_id, E' \t\r\n'), '') AS machine
+       LATERAL (SELECT coalesce(node_key, report ->> 'node_hostname') AS host,
+                       nullif(btrim(report ->> 'machine_id', E' \t\r\n'), '') AS machine) AS sender,
+       -- On an adopted mother these columns may be of any type, such as uuid.
+       jsonb_populate_record(NULL::task_costs, jsonb_build_object(
+         'task_id', report -> 'task_id', 'provider', report -> 'provider', 'model', report -> 'model',
+         'screenshot_uuid', nullif(report ->> 'screenshot_uuid', ''))) AS typed
   ON CONFLICT (report_id, node_hostname, coalesce(key_name, ''), coalesce(machine_id, '')) WHERE report_id IS NOT NULL
   DO NOTHING;
   GET DIAGNOSTICS added = ROW_COUNT;
