@@ -9,6 +9,8 @@ import { type Bundle, bundleRuntime } from './esbuild.ts'
 export const SOURCES_STAMP = 'sources.sha256'
 const BUILT = join(KIT_ROOT, 'dist/runtime')
 
+/** Global, so that a bundle which a source file handed over to does not hash the sources again. */
+const shared = globalThis as { colibriBuildIsCurrent?: boolean }
 let rebuilt: Promise<Bundle | undefined> | undefined
 
 /** A file of the bundled runtime. Where a checkout has moved on since its last build, it is bundled anew, in memory. */
@@ -26,7 +28,8 @@ export function currentBuildOf(command: string): string | undefined {
 function isBuildCurrent(): boolean {
   const isCheckout = existsSync(join(KIT_ROOT, 'runtime'))
   const stamp = join(BUILT, SOURCES_STAMP)
-  return !isCheckout || (existsSync(stamp) && readFileSync(stamp, 'utf8') === sourcesHash())
+  shared.colibriBuildIsCurrent ??= !isCheckout || (existsSync(stamp) && readFileSync(stamp, 'utf8') === sourcesHash())
+  return shared.colibriBuildIsCurrent
 }
 
 export function sourcesHash(): string {

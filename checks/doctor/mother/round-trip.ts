@@ -18,7 +18,7 @@ export const roundTrip: Check = {
     if (wrapper.status === 'fail') return wrapper
     const call = await probe()
     const [registration, report] = await Promise.all([
-      call('', SAMPLE_REGISTRATION),
+      call('node_register', SAMPLE_REGISTRATION),
       call('report-task-cost', SAMPLE_REPORT),
     ])
     try {

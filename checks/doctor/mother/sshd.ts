@@ -1,5 +1,5 @@
 import { commandLine } from '../../../provision/cli/spelling.ts'
-import { isLoopback, listeners, localEndpoint } from '../../../provision/host/sshd.ts'
+import { hostKeys, isLoopback, listeners, localEndpoint } from '../../../provision/host/sshd.ts'
 import { directivesWith } from '../../../provision/host/sshd-advice.ts'
 import { type Check, PASS } from '../check.ts'
 import { inspect } from '../inspection.ts'
@@ -13,6 +13,8 @@ export const sshd: Check = {
   covers: ['sshd'],
   async run() {
     const finding = await inspect(steps('sshd'), 'sshd is not running')
+    // The login needs these, and they can be read while the database is examined.
+    if (finding === PASS) hostKeys().catch(() => {})
     if (finding !== PASS || !(await listeners()).every(isLoopback)) return finding
     const { host, port } = await localEndpoint()
     return {
