@@ -3,6 +3,7 @@ import { NODE_KEY } from '../../../runtime/names.ts'
 import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
 import { isMother, type Registered } from '../../../runtime/node/mother.ts'
 import { printable } from '../../../runtime/text.ts'
+import { kitCommand } from '../../cli/spelling.ts'
 import { statIfThere } from '../../host/files.ts'
 import { Obstacle } from '../../host/obstacle.ts'
 import { shell } from '../../host/shell.ts'
@@ -24,7 +25,7 @@ export async function proveRegistration(): Promise<string | undefined> {
   if (!ok) {
     throw new Obstacle(
       `this host is set up, but not registered: ${/^error: (.*)/m.exec(stderr)?.[1] ?? stderr.trim()}`,
-      'The heartbeat goes on trying. Find the cause: colibri-bridge doctor',
+      `The heartbeat goes on trying. Find the cause: ${kitCommand('doctor')}`,
     )
   }
   const { hostname, capabilities }: Registered = JSON.parse(stdout)
