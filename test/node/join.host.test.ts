@@ -6,8 +6,11 @@ import { MOTHER_ADDRESS } from '../host/network.ts'
 import { agentOn, joinHive, SSH_DIR, standIn, startHive } from './hive.ts'
 
 let hive = null
+/** Stays blank until the last test that uses it. */
+let spare = null
 beforeAll(async () => {
   hive = await startHive()
+  spare = await hive.blankNode()
   await hive.mother.sh(`colibri-bridge seed --image /root/stick.img --node stick-a --address ${MOTHER_ADDRESS} --yes`)
 })
 afterAll(() => hive.stop())
@@ -110,7 +113,7 @@ test('a seed that Windows saved joins a host; later runs change nothing, or mend
 })
 
 test('a seed that cannot be used is named, and nothing is changed', async () => {
-  const node = await hive.blankNode()
+  const node = spare
   const faults = {
     'rm mother-mcp': 'there is no key in /root/bad',
     'sed -i 3d mother-mcp': 'colibri/ssh/mother-mcp in /root/bad is damaged',
@@ -127,7 +130,7 @@ test('a seed that cannot be used is named, and nothing is changed', async () => 
 })
 
 test('under a running systemd, the timer is enabled and started, and there is no init script', async () => {
-  const node = await hive.blankNode()
+  const node = spare
   await node.sh('mkdir -p /run/systemd/system')
   await standIn(
     node,

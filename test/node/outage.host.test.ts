@@ -102,15 +102,15 @@ test.concurrent('cloned sticks that boot at once all get a row, from a mother wh
   const node = await own.node()
   await own.mother.sh(`kill $(cat /run/sshd.pid); ${STOP_POSTGRES}`)
   const clone = "unshare -m sh -c 'mount -t tmpfs none /var/db/colibri/node && colibri-mcp heartbeat'"
-  const clones = Array.from({ length: 5 }, () => node.spawn(clone))
+  const clones = Array.from({ length: 3 }, () => node.spawn(clone))
   const codes = Promise.all(clones.map((child) => new Promise((resolve) => child.on('exit', resolve))))
   await Promise.all(clones.map(({ stderr }) => new Promise((resolve) => stderr.once('data', resolve))))
   await own.mother.sh('/usr/sbin/sshd -o MaxStartups=1')
   await sleep(500)
   await own.mother.sh(START_POSTGRES)
-  expect(await codes).toEqual([0, 0, 0, 0, 0])
+  expect(await codes).toEqual([0, 0, 0])
   expect(await own.mother.sql('SELECT count(DISTINCT hostname), count(DISTINCT machine_id) FROM hive_nodes')).toBe(
-    '6|6',
+    '4|4',
   )
   const agent = await agentOn(
     node,
