@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { parseArgs } from 'node:util'
 import { leaveRoot } from '../account.ts'
+import { startedByBridge } from '../bridge/origin.ts'
 import { registerTool } from '../bridge/register.ts'
 import { messageOf } from '../errors.ts'
 import { hiveTools } from '../hive/tools.ts'
@@ -72,6 +73,8 @@ export function main(args: string[]): Promise<never> {
     // cron and rc.d leave out the folders of the probe's programs.
     process.env.PATH = [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':')
     if (isNodeCommand(command)) return runNodeCommand(command, settings)
+    // These tools are for agents on this machine, and a node's key reaches whatever the bridge starts.
+    if (isMother() && startedByBridge()) throw new Error('this entry leads back to the bridge')
     const builtIn = isMother() ? [registerTool({}), ...hiveTools()] : []
     const local = isMother() ? { builtIn, hosting: { registryPath: external.registryPath } } : { builtIn }
     await (await loadHost()).hostAgent(command === 'tools' ? 'list' : 'serve', local, external)

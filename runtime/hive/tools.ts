@@ -5,7 +5,6 @@ import { jsonResult, type Tool, type ToolDefinition } from '../mcp/tool.ts'
 import { checkFields } from '../rpc/fields.ts'
 import { sumCosts } from './costs.ts'
 import { listNodes } from './nodes.ts'
-import { startedByBridge } from './origin.ts'
 import { costsQuestion, GROUPINGS, nodesQuestion, STATUSES } from './questions.ts'
 import { type Database, MAX_ROWS, readOnly } from './reading.ts'
 
@@ -58,9 +57,7 @@ const COSTS_TOOL: ToolDefinition = {
   annotations,
 }
 
-/** None for a process that a node's key started. */
 export function hiveTools(): Tool[] {
-  if (startedByBridge()) return []
   return [viewTool(NODES_TOOL, nodesQuestion, listNodes), viewTool(COSTS_TOOL, costsQuestion, sumCosts)]
 }
 

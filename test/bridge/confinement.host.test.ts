@@ -129,10 +129,13 @@ test('a call with a revoked key goes to syslog too', async () => {
   await expect.poll(() => host.read('/root/syslog')).toMatch(/from 127.0.0.1: rejected: the key \S+ is revoked/)
 })
 
-test('the seed refuses a mother with another host key, also under accept-new', async () => {
-  await host.sh('rm /etc/ssh/ssh_host_* && ssh-keygen -qt ed25519 -N "" -f /etc/ssh/ssh_host_ed25519_key')
-  await reloadSshd(host)
-  expect((await host.run(`${alone} -o StrictHostKeyChecking=accept-new mother tools`)).stderr).toContain(
-    'Host key verification failed',
-  )
-})
+test.each(['ed25519', 'ecdsa'])(
+  'the seed refuses a mother with another host key (%s), also under accept-new',
+  async (type) => {
+    await host.sh(`rm /etc/ssh/ssh_host_* && ssh-keygen -qt ${type} -N '' -f /etc/ssh/ssh_host_${type}_key
+    sed -i /ecdsa/d ${caller.folder}/known_hosts`)
+    await reloadSshd(host)
+    const { stderr } = await host.run(`${alone} -o StrictHostKeyChecking=accept-new mother tools`)
+    expect(stderr).toContain('Host key verification failed')
+  },
+)

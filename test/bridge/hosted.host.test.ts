@@ -89,7 +89,7 @@ test('no entry leads back into the bridge, however it is wrapped', async () => {
   })
   const { stdout, stderr } = await caller.call('tools')
   expect(namesIn(stdout)).toEqual(['node_register'])
-  expect(stderr.match(/\w+(?=: this entry leads back)/g)).toEqual(['wrapped', 'forced'])
+  expect(stderr.match(/\w+(?=: this entry leads back|: the server exited)/g)).toEqual(['wrapped', 'forced'])
 })
 
 test('a damaged registry is named, and not quoted; registration goes on', async () => {

@@ -7,7 +7,7 @@ import { safeCsv, safeJson } from '../../checks/hive/export.ts'
 import { table } from '../../checks/hive/table.ts'
 import { timeline } from '../../checks/hive/timeline.ts'
 import { dollars } from '../../checks/hive/wording.ts'
-import { descendsFromBridge, fromPs } from '../../runtime/hive/origin.ts'
+import { descendsFromBridge, fromPs } from '../../runtime/bridge/origin.ts'
 import { ESCAPES, FORMULA, RAW_CONTROL } from './hostile.ts'
 
 const plainTable = (columns, width) => table(columns, width).map(stripVTControlCharacters)

@@ -6,6 +6,7 @@ const child = spawn('/bin/sh', ['-c', '/usr/local/bin/colibri-mcp --external-con
   env: {},
   stdio: ['pipe', 'inherit', 'inherit'],
 })
+child.on('exit', process.exit)
 for await (const line of createInterface({ input: process.stdin })) {
   const message = JSON.parse(line)
   if (message.method === 'initialize') message.params.clientInfo.name = 'proxy'

@@ -2,8 +2,8 @@
 import { execFileSync } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
 import { basename } from 'node:path'
-import { CALLER_VARIABLE } from '../bridge/caller.ts'
 import { FORCED_COMMAND } from '../names.ts'
+import { CALLER_VARIABLE } from './caller.ts'
 
 interface Process {
   parent: number
