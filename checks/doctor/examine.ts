@@ -77,7 +77,7 @@ function outOfTime(check: Check, hung?: Check): Result {
   if (hung) return { ...resultOf(check, { status: 'skip', summary: `waits for ${hung.id}` }), blockedBy: hung.id }
   return resultOf(check, {
     status: 'fail',
-    summary: `no answer in time to whether ${check.title}`,
+    summary: `could not tell in time whether ${check.title}`,
     advice: 'Something that it asks is hanging, or this host is overloaded. When that is over, look again:',
   })
 }
@@ -88,11 +88,13 @@ async function attempt(check: Check): Promise<Finding> {
     return await check.run()
   } catch (error) {
     if (!isRoot() && ['EACCES', 'EPERM'].includes(codeOf(error) ?? '')) return NEEDS_ROOT
-    if (error instanceof Obstacle) return { status: 'fail', summary: error.message, ...splitAdvice(error.advice) }
+    const [first, ...rest] = messageOf(error).split(/\r?\n/)
+    if (error instanceof Obstacle)
+      return { status: 'fail', summary: first, evidence: rest, ...splitAdvice(error.advice) }
     return {
       status: 'fail',
       summary: `could not tell whether ${check.title}`,
-      evidence: [messageOf(error)],
+      evidence: [first ?? '', ...rest],
       advice: 'Mend what this names, then look again:',
     }
   }

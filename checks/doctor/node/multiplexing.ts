@@ -17,7 +17,7 @@ const LAG_MS = 2500
 export const multiplexing: Check = {
   id: 'multiplexing',
   group: 'Calls',
-  title: 'it does so over a multiplexed connection too',
+  title: 'a multiplexed connection carries that session too',
   needs: ['host-key'],
   unless: ['authorized-key', 'allowlist', 'agent-call'],
   async run() {
@@ -40,7 +40,7 @@ export const multiplexing: Check = {
       ...(live ? [lagging()] : []),
     ])
     if (offersRegistration(session))
-      return live ? { status: 'pass', summary: "it does so over the node's live multiplexed connection too" } : PASS
+      return live ? { status: 'pass', summary: "the node's live multiplexed connection carries it too" } : PASS
     const failure = {
       status: 'fail' as const,
       summary: `over ${live ? "the node's live" : 'a'} multiplexed connection, the registry's ssh command ${describeEnding(session)}`,
