@@ -1,6 +1,4 @@
-// Finds and mends what is broken. The command itself is doctor/command.ts.
-import { currentBuildOf } from '../provision/bundle/runtime-file.ts'
+// Finds and mends what is broken. The command is doctor/command.ts, and its checklists are doctor/*/checks.ts.
+import { startCommand } from '../provision/cli/start.ts'
 
-// Loading the sources one by one takes longer than all checks together.
-const built = import.meta.url.endsWith('.ts') && currentBuildOf('doctor')
-await (built ? import(built) : import('./doctor/command.ts'))
+await startCommand('doctor', () => import('./doctor/command.ts'))

@@ -3,10 +3,9 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { KIT_ROOT } from '../host/kit.ts'
 import { bundleCommands, bundleRuntime } from './esbuild.ts'
-import { SOURCES_STAMP, sourcesHash } from './runtime-file.ts'
+import { STAMP, sourcesHash } from './stamp.ts'
 
 const [runtime, cli] = await Promise.all([bundleRuntime(), bundleCommands()])
-runtime.set(SOURCES_STAMP, Buffer.from(sourcesHash()))
 rmSync(join(KIT_ROOT, 'dist'), { recursive: true, force: true })
 for (const [name, bundle] of Object.entries({ runtime, cli })) {
   const folder = join(KIT_ROOT, 'dist', name)
@@ -15,3 +14,4 @@ for (const [name, bundle] of Object.entries({ runtime, cli })) {
     writeFileSync(join(folder, file), content, { mode: content.toString('latin1', 0, 2) === '#!' ? 0o755 : 0o644 })
   }
 }
+writeFileSync(STAMP, sourcesHash())

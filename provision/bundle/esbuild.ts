@@ -72,9 +72,11 @@ async function bundle(options: BuildOptions): Promise<Bundle> {
     lineLimit: 200,
     // The same bytes wherever the checkout lies.
     preserveSymlinks: true,
+    ...options,
+    // Without this, pg makes Node 20 load all of fetch to tell what it runs on.
+    define: { navigator: '{"userAgent":"Node.js"}', ...options.define },
     // pg and ssh2 try these native add-ons and work without them.
     external: ['pg-native', 'cpu-features', '*.node'],
-    ...options,
     write: false,
   })
   return new Map(outputFiles.map((file) => [basename(file.path), Buffer.from(file.contents)]))

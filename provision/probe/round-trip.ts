@@ -2,7 +2,9 @@ import { messageOf } from '../../runtime/errors.ts'
 import { kitCommand } from '../cli/spelling.ts'
 import { NotYet, Obstacle } from '../host/obstacle.ts'
 import { hostKeys, localEndpoint } from '../host/sshd.ts'
+import { admissionCommand } from '../host/sshd-advice.ts'
 import { probeKeyPair } from '../keys/mother-keys.ts'
+import { describeRefusals, sshdPolicy } from '../steps/sshd-policy.ts'
 import { type Call, type CallResult, withSsh } from './ssh.ts'
 
 const ROUND_TRIP_TIMEOUT_MS = 45_000
@@ -56,6 +58,12 @@ export function failureOf(command: string, { code, stdout, stderr }: CallResult)
 
 /** Registers through the MCP host and reports a cost, over real SSH. Returns what it proved. */
 export async function proveRoundTrip(): Promise<string> {
+  // Trying anyway would earn a penalty, or under a ForceCommand store the samples for good.
+  const { local } = await sshdPolicy()
+  if (local.refusals.length > 0) {
+    const problem = `the SSH round trip cannot be made from ${local.address}: ${describeRefusals(local.refusals)}`
+    throw new Obstacle(problem, `Let mother call herself: ${admissionCommand(local.refusals, [local.address])}`)
+  }
   try {
     await withProbe(ROUND_TRIP_TIMEOUT_MS, async (call) => {
       const [registration, report] = await Promise.all([

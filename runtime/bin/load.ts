@@ -22,8 +22,6 @@ function readCache(): Buffer | undefined {
     return undefined
   }
 }
-// Otherwise pg, to tell what it runs on, makes Node 20 load all of fetch.
-;(globalThis as { navigator?: object }).navigator ??= { userAgent: 'Node.js' }
 
 const cachedData = makingCache ? undefined : readCache()
 const script = new Script(`(function (module, require) {${source}})`, { filename, cachedData })

@@ -1,13 +1,14 @@
 // The doctor against `npx zx` on an empty file, on healthy hosts, and how long it takes when something hangs.
-// Usage: npm run build && npx tsx test/bench/doctor.ts [mother] [large] [node] [hangs]
+// Usage: npm run bench -- doctor [mother] [large] [node] [hangs]
+
 import { REGISTRY } from '../host/mother.ts'
 import { startHive } from '../node/hive.ts'
+import { median } from './measure.ts'
 
 delete process.env.NODE_OPTIONS
 const RUNS = 7
 const chosen = process.argv.slice(2)
 const wants = (part) => chosen.length === 0 || chosen.includes(part)
-const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1]
 
 async function timed(host, command, expectedCode = 0) {
   const start = performance.now()

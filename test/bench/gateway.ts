@@ -1,27 +1,22 @@
-// The gateway beside npm's ssh-mcp, and its memory and descriptors under load. Needs root and a build.
-//   npx tsx test/bench/gateway.ts [speed] [soak] [soak-reuse] [output]
-import { execFileSync, spawn, spawnSync } from 'node:child_process'
+// The gateway beside npm's ssh-mcp, and its memory and descriptors under load.
+//   npm run bench -- gateway [speed] [soak] [soak-reuse] [output]
+
+import { execFileSync, spawn } from 'node:child_process'
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
 import { addUser, BUNDLE, connectAs, freePort, makeKey, startGateway, until } from '../gateway/rig.ts'
-import { CACHE, ensureImage, HOST_ENV, ROOT, THROWAWAY_HOST } from '../host/images.ts'
+import { CACHE, HOST_ENV } from '../host/images.ts'
+import { median, moveToThrowawayHost, timed } from './measure.ts'
 
 const PEER_FOLDER = join(CACHE, 'ssh-mcp-2.11')
 const PEER = join(PEER_FOLDER, 'node_modules/.bin/ssh-mcp')
 const SSHD = { port: 22 }
 const SOAK_CALLS = 10_000
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 const rssMb = (pid) => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
-
-async function timed(work) {
-  const started = performance.now()
-  await work()
-  return performance.now() - started
-}
 
 function must(condition, result) {
   if (!condition) throw new Error(`Wrong result: ${JSON.stringify(result).slice(0, 500)}`)
@@ -149,18 +144,13 @@ async function output(user) {
 const RUNS = { speed, soak, 'soak-reuse': (user) => soak(user, { SSH_MCP_REUSE_SECONDS: '600' }), output }
 const words = process.argv.slice(2)
 
-if (words[0] === '--inside') {
-  // The host's own sshd, as Debian configures it.
-  mkdirSync('/run/sshd', { recursive: true })
-  execFileSync('/usr/sbin/sshd')
-  const user = addUser('bench')
-  for (const name of words.length > 1 ? words.slice(1) : Object.keys(RUNS)) await RUNS[name](user)
-  process.exit()
-} else {
-  if (!existsSync(PEER)) {
-    execFileSync('npm', ['install', '--prefix', PEER_FOLDER, '--ignore-scripts', 'ssh-mcp@2.11'], { stdio: 'inherit' })
-  }
-  const inside = [process.execPath, '--import', 'tsx', process.argv[1], '--inside', ...words]
-  const options = { cwd: ROOT, env: HOST_ENV, stdio: 'inherit' }
-  process.exitCode = spawnSync(THROWAWAY_HOST, ['--from', ensureImage('servers'), ...inside], options).status
+if (!existsSync(PEER)) {
+  execFileSync('npm', ['install', '--prefix', PEER_FOLDER, '--ignore-scripts', 'ssh-mcp@2.11'], { stdio: 'inherit' })
 }
+moveToThrowawayHost('servers')
+// The host's own sshd, as Debian configures it.
+mkdirSync('/run/sshd', { recursive: true })
+execFileSync('/usr/sbin/sshd')
+const user = addUser('bench')
+for (const name of words.length > 0 ? words : Object.keys(RUNS)) await RUNS[name](user)
+process.exit()

@@ -1,18 +1,19 @@
 // A hive under load, beside the shell bridge of test/baseline. Mother and the nodes share this machine's processors.
-// Usage: npm run build && npx tsx test/bench/hive-load.ts [storm] [shell-storm] [outages] [rate] [dead-network] [commands]
+// Usage: npm run bench -- hive-load [storm] [shell-storm] [outages] [rate] [dead-network] [commands]
+
 import { setTimeout as sleep } from 'node:timers/promises'
 import { callerWith, costReport, registration } from '../host/calls.ts'
 import { startHost } from '../host/host.ts'
 import { ROOT, START_POSTGRES, STOP_POSTGRES } from '../host/images.ts'
 import { MOTHER_ADDRESS, startNetwork } from '../host/network.ts'
 import { agentOn, SPOOL, SSH_DIR, startHive } from '../node/hive.ts'
+import { median } from './measure.ts'
 
 delete process.env.NODE_OPTIONS
 const NODES = 200
 const REPORTS = 1000
 const REQUEST = registration({ hostname: 'NAME', hw_profile: { ram_gb: 32 } })
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 const inSeconds = (ms) => `${(ms / 1000).toFixed(1)} s`
 async function timed(work) {
   const start = performance.now()

@@ -1,10 +1,12 @@
 // The hive's views with 10,000 nodes and 1,000,000 cost rows, and a registration there beside one in an empty hive.
-//   npm run build && npx tsx test/bench/hive-views.ts [--pause]
+//   npm run bench -- hive-views [--pause]
 // With --pause it waits for a line on stdin before each part, so that you can quieten the machine.
+
 import { readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import { mcpSession, registration } from '../host/calls.ts'
 import { startHost } from '../host/host.ts'
+import { median, timed } from './measure.ts'
 
 const RUNS = 3
 const REGISTRATIONS = 15
@@ -47,19 +49,12 @@ const METER = `
   }
   process.on('exit', () => console.error(JSON.stringify([queries, performance.now(), process.resourceUsage().maxRSS / 1024])))`
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 const figure = (value) => value.toFixed(0).padStart(9)
 const keyboard = process.argv.includes('--pause') && createInterface({ input: process.stdin })[Symbol.asyncIterator]()
 
 async function part(title) {
   console.log(`\n${title}`)
   if (keyboard) await keyboard.next()
-}
-
-async function timed(work) {
-  const started = performance.now()
-  await work()
-  return performance.now() - started
 }
 
 async function timeViews(host, title, views) {

@@ -1,5 +1,5 @@
 // The image guard against `grep -c`, on images of each kind of content and on a tree of small files.
-// Usage: npm run build && npx tsx test/bench/image.ts [GIB] [KIND or ./IMAGE...]
+// Usage: npm run bench -- image [GIB] [KIND or ./IMAGE...]
 import { execFileSync, spawnSync } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import {

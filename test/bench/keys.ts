@@ -1,5 +1,5 @@
 // The key commands on a throwaway mother, with a few keys and with many.
-// Usage: npm run build && npx tsx test/bench/keys.ts [KEYS]
+// Usage: npm run bench -- keys [KEYS]
 import { randomBytes } from 'node:crypto'
 import { sshBlob } from '../../checks/image/wire.ts'
 import { AUTHORIZED_KEYS } from '../../runtime/names.ts'

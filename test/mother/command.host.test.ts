@@ -48,6 +48,19 @@ test('success is reported only if the round trip works', async () => {
   expect(run.step('round-trip').error).toContain('violates check constraint "closed"')
 })
 
+test('where sshd would not tell the bridge that the probe is calling, no probe is sent', async () => {
+  const host = await hostForTest('mother')
+  await host.write(
+    '/etc/ssh/sshd_config.d/own.conf',
+    'Match Address 127.0.0.1\nForceCommand /usr/local/bin/colibri-mcp-ssh\n',
+  )
+  await reloadSshd(host)
+  const { error, advice } = (await provision(host)).step('round-trip')
+  expect(error).toContain('ForceCommand')
+  expect(await host.sql('SELECT count(*) FROM hive_nodes')).toBe('0')
+  expect(advice).toContain('ForceCommand none')
+})
+
 test("the seed follows sshd's port and Tailscale's name, and replaces another key only when told to", async () => {
   const host = await hostForTest('mother')
   await host.write('/etc/ssh/sshd_config.d/port.conf', 'ListenAddress 127.0.0.5:2222\n')
