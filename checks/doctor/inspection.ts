@@ -10,9 +10,14 @@ export function mendedBy(steps: Step[]): Pick<Finding, 'steps' | 'command'> {
 }
 
 /** Fails with `problem` where the steps have something to change, and warns where the bridge works without that. */
-export async function inspect(steps: Step[], problem: string): Promise<Finding> {
-  const changes = (await Promise.all(steps.map((step) => step.inspect()))).flatMap(({ changes }) => changes)
-  if (changes.length === 0) return PASS
+export async function inspect(steps: Step[], problem: string, notesWarn = false): Promise<Finding> {
+  const inspections = await Promise.all(steps.map((step) => step.inspect()))
+  const changes = inspections.flatMap(({ changes }) => changes)
+  const [note] = notesWarn ? inspections.flatMap(({ notes = [] }) => notes) : []
+  if (changes.length === 0)
+    return note
+      ? { status: 'warn', summary: note, advice: 'That is your own setting, and stays until you change it.' }
+      : PASS
   const isMinor = changes.every(({ minor }) => minor)
   const evidence = [...new Set(changes.flatMap(describe))].slice(0, MOST_EVIDENCE)
   return {

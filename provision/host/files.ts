@@ -35,8 +35,7 @@ export function trustedPath(path: string, followed = 0): string {
 }
 
 /** Acts on a name from inside its folder, so that swapping the folder for a symlink meanwhile leads nowhere. */
-function atPath<Result>(path: string, act: (name: string) => Result): Result {
-  const real = trustedPath(path)
+function atPath<Result>(path: string, act: (name: string) => Result, real = trustedPath(path)): Result {
   const before = process.cwd()
   process.chdir(dirname(real))
   try {
@@ -93,40 +92,62 @@ export function writeWhole(
   path: string,
   content: Buffer | string | ((file: number) => void),
   permissions: Permissions,
+  { replacingLink = false } = {},
 ): void {
-  replace(path, (temporary) => {
-    const file = fs.openSync(temporary, 'wx', 0o600)
-    try {
-      if (typeof content === 'function') content(file)
-      else fs.writeFileSync(file, content)
-      setOn(file, permissions)
-      fs.fsyncSync(file)
-    } finally {
-      fs.closeSync(file)
-    }
-  })
+  replace(
+    path,
+    (temporary) => {
+      const file = fs.openSync(temporary, 'wx', 0o600)
+      try {
+        if (typeof content === 'function') content(file)
+        else fs.writeFileSync(file, content)
+        setOn(file, permissions)
+        fs.fsyncSync(file)
+      } finally {
+        fs.closeSync(file)
+      }
+    },
+    replacingLink ? entryOf(path) : undefined,
+  )
 }
 
-function replace(path: string, make: (temporary: string) => void): void {
-  makeFolder(dirname(trustedPath(path)), { uid: 0, gid: 0, mode: 0o755 })
-  atPath(path, (name) => {
-    // A fixed name: the host's lock keeps writers apart, and the next run clears what a killed one left.
-    const temporary = `.${name}.colibri-new`
-    const clear = (): void => {
-      const left = fs.lstatSync(temporary, { throwIfNoEntry: false })
-      if (left) (left.isDirectory() ? fs.rmdirSync : fs.unlinkSync)(temporary)
-    }
-    try {
-      clear()
-      make(temporary)
-      fs.renameSync(temporary, name)
-    } catch (error) {
-      clear()
-      const cause = codeOf(error) === 'ENOSPC' ? 'the disk is full' : messageOf(error)
-      throw new Error(`could not write ${path}, which is as it was: ${cause}`)
-    }
-    withOpen('.', fs.fsyncSync)
-  })
+export function linkTarget(path: string): string | undefined {
+  return fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ? fs.readlinkSync(path) : undefined
+}
+
+export function makeLink(path: string, target: string): void {
+  replace(path, (temporary) => fs.symlinkSync(target, temporary), entryOf(path))
+}
+
+/** The path of a symlink itself. */
+function entryOf(path: string): string {
+  return join(trustedPath(dirname(path)), basename(path))
+}
+
+function replace(path: string, make: (temporary: string) => void, real = trustedPath(path)): void {
+  makeFolder(dirname(real), { uid: 0, gid: 0, mode: 0o755 })
+  atPath(
+    path,
+    (name) => {
+      // A fixed name: the host's lock keeps writers apart, and the next run clears what a killed one left.
+      const temporary = `.${name}.colibri-new`
+      const clear = (): void => {
+        const left = fs.lstatSync(temporary, { throwIfNoEntry: false })
+        if (left) (left.isDirectory() ? fs.rmdirSync : fs.unlinkSync)(temporary)
+      }
+      try {
+        clear()
+        make(temporary)
+        fs.renameSync(temporary, name)
+      } catch (error) {
+        clear()
+        const cause = codeOf(error) === 'ENOSPC' ? 'the disk is full' : messageOf(error)
+        throw new Error(`could not write ${path}, which is as it was: ${cause}`)
+      }
+      withOpen('.', fs.fsyncSync)
+    },
+    real,
+  )
 }
 
 /** Removes a file, or an empty folder. */

@@ -5,6 +5,7 @@ import { readIfThere } from '../host/files.ts'
 import { NotYet, Obstacle } from '../host/obstacle.ts'
 import type { Postgres } from '../postgres/admin.ts'
 import { authorizedLines } from './authorized.ts'
+import { commentedOutKeys } from './commented-out.ts'
 import { type KeyPair, readKeyPair } from './key-pair.ts'
 import { sharedKeyPair } from './mother-keys.ts'
 import { listKeys } from './store.ts'
@@ -39,5 +40,8 @@ export async function exportableSharedKey(postgres: Postgres): Promise<KeyPair> 
   }
   const recorded = (await listKeys(postgres)).find(({ publicKey }) => publicKey.base64 === pair.publicKey.base64)
   if (recorded?.revokedAt) throw new Obstacle(`the shared key ${recorded.name} is revoked`, rotate)
+  if (commentedOutKeys(authorizedLines()).has(pair.publicKey.base64)) {
+    throw new Obstacle('the shared key is commented out in authorized_keys', rotate)
+  }
   return pair
 }

@@ -1,5 +1,6 @@
-import { existsSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { type BridgeConfig, readBridgeConfig } from '../../runtime/bridge/config.ts'
+import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/names.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { type Cluster, system } from '../host/system.ts'
 
@@ -10,7 +11,11 @@ export function socketPath({ socketDir, port }: BridgeConfig): string {
 /** Where the bridge connects today, if this host is a mother already. */
 export function configuredCluster(): BridgeConfig | undefined {
   try {
-    return readBridgeConfig()
+    // Root acts on what that server says, so nobody else may have chosen it.
+    const isRoots = [CONFIG_DIR, BRIDGE_CONFIG]
+      .map((path) => statSync(path))
+      .every(({ uid, mode }) => uid === 0 && !(mode & 0o022))
+    return isRoots ? readBridgeConfig() : undefined
   } catch {
     return undefined
   }

@@ -1,4 +1,5 @@
 import pg from 'pg'
+import { SESSION_SETTINGS } from '../../runtime/bridge/config.ts'
 import { codeOf } from '../../runtime/errors.ts'
 import { asUser, type Owner } from '../host/accounts.ts'
 
@@ -22,7 +23,7 @@ export async function connect({ peer, noPassword, ...login }: Login): Promise<pg
     ...login,
     ...(noPassword && { password: '' }),
     application_name: 'colibri-bridge',
-    options: '-c search_path=public -c lock_timeout=10s -c jit=off',
+    options: `${SESSION_SETTINGS} -c search_path=public -c lock_timeout=10s`,
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
   })
   client.on('error', () => {})

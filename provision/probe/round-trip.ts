@@ -1,13 +1,16 @@
 import { messageOf } from '../../runtime/errors.ts'
 import { kitCommand } from '../cli/spelling.ts'
 import { NotYet, Obstacle } from '../host/obstacle.ts'
-import { hostKeys, localEndpoint } from '../host/sshd.ts'
+import { hostKeys, localEndpoint, localSshdSettings } from '../host/sshd.ts'
 import { admissionCommand } from '../host/sshd-advice.ts'
-import { probeKeyPair } from '../keys/mother-keys.ts'
+import { PROBE_KEY_FILE, probeKeyPair } from '../keys/mother-keys.ts'
 import { describeRefusals, sshdPolicy } from '../steps/sshd-policy.ts'
 import { type Call, type CallResult, withSsh } from './ssh.ts'
+import { withStockSsh } from './stock-ssh.ts'
 
 const ROUND_TRIP_TIMEOUT_MS = 45_000
+/** How many calls the doctor makes at once. */
+const SESSIONS_NEEDED = 6
 const HOSTNAME = 'colibri-probe.invalid'
 
 export const SAMPLE_REGISTRATION = `${JSON.stringify({
@@ -36,7 +39,13 @@ export const SAMPLE_REPORT = JSON.stringify({
 export async function withProbe<Result>(timeoutMs: number, work: (call: Call) => Promise<Result>): Promise<Result> {
   const privateKey = probeKeyPair()?.privateKey
   if (!privateKey) throw new NotYet('there is no probe key')
-  return withSsh({ ...(await localEndpoint()), privateKey, hostKeys: await hostKeys(), timeoutMs }, work)
+  const login = { ...(await localEndpoint()), privateKey, hostKeys: await hostKeys(), timeoutMs }
+  const viaStockSsh = (): Promise<Result> => withStockSsh(login, PROBE_KEY_FILE, work)
+  if (Number((await localSshdSettings()).get('maxsessions')) < SESSIONS_NEEDED) return viaStockSsh()
+  // ssh2 is much quicker, and lacks the newest algorithms.
+  return withSsh(login, work).catch((error) =>
+    /no matching/.test(messageOf(error)) ? viaStockSsh() : Promise.reject(error),
+  )
 }
 
 /** Gives the capabilities that a registration's reply holds, and throws what went wrong instead. */
@@ -56,7 +65,17 @@ export function failureOf(command: string, { code, stdout, stderr }: CallResult)
   )
 }
 
-/** Registers through the MCP host and reports a cost, over real SSH. Returns what it proved. */
+/** Registers through the MCP host and reports a cost, and throws unless both work. */
+export async function trySamples(call: Call): Promise<void> {
+  const [registration, report] = await Promise.all([
+    call('', SAMPLE_REGISTRATION),
+    call('report-task-cost', SAMPLE_REPORT),
+  ])
+  if (!capabilitiesIn(registration).inference_tier) throw new Error('the node got no capabilities')
+  if (report.code !== 0 || report.stdout !== 'INSERT 0 1\n') throw failureOf('report-task-cost', report)
+}
+
+/** The same over real SSH. Returns what it proved. */
 export async function proveRoundTrip(): Promise<string> {
   // Trying anyway would earn a penalty, or under a ForceCommand store the samples for good.
   const { local } = await sshdPolicy()
@@ -65,14 +84,7 @@ export async function proveRoundTrip(): Promise<string> {
     throw new Obstacle(problem, `Let mother call herself: ${admissionCommand(local.refusals, [local.address])}`)
   }
   try {
-    await withProbe(ROUND_TRIP_TIMEOUT_MS, async (call) => {
-      const [registration, report] = await Promise.all([
-        call('', SAMPLE_REGISTRATION),
-        call('report-task-cost', SAMPLE_REPORT),
-      ])
-      if (!capabilitiesIn(registration).inference_tier) throw new Error('the node got no capabilities')
-      if (report.code !== 0 || report.stdout !== 'INSERT 0 1\n') throw failureOf('report-task-cost', report)
-    })
+    await withProbe(ROUND_TRIP_TIMEOUT_MS, trySamples)
   } catch (error) {
     throw new Obstacle(`the SSH round trip failed: ${messageOf(error)}`, `Find the cause: ${kitCommand('doctor')}`)
   }

@@ -1,5 +1,7 @@
 import { callerArguments } from '../../runtime/bridge/caller.ts'
 import { ACCOUNT, AUTHORIZED_KEYS, FORCED_COMMAND, SSH_DIR } from '../../runtime/names.ts'
+import { kitCommand } from '../cli/spelling.ts'
+import { listed } from '../cli/wording.ts'
 import {
   bridgeArguments,
   type Grant,
@@ -8,12 +10,14 @@ import {
   parseAuthorizedKeys,
   withGrants,
 } from '../formats/authorized-keys.ts'
+import { appendLines } from '../formats/lines.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { EXECUTE, findAccount, READ } from '../host/accounts.ts'
 import { NotYet } from '../host/obstacle.ts'
 import { localEndpoint } from '../host/sshd.ts'
 import { recall, remember } from '../host/state.ts'
 import { authorizedLines, authorizedText } from '../keys/authorized.ts'
+import { commentedOutKeys } from '../keys/commented-out.ts'
 import { probeKeyPair, sharedKeyPair } from '../keys/mother-keys.ts'
 import { addKeys, commentFor, type HiveKey, listKeys, type NewKey } from '../keys/store.ts'
 import { unrecordedKeys } from '../keys/unrecorded.ts'
@@ -24,6 +28,9 @@ import type { Change, Step } from './step.ts'
 
 /** The lines that led to the bridge before we rewrote them. */
 const ADOPTED_LINES = 'adopted authorized_keys lines'
+
+/** Our lines as --uninstall found them, with the restrictions that the operator had added. */
+const PARKED_LINES = 'uninstalled authorized_keys lines'
 
 export async function sshFolderChanges(): Promise<Change[]> {
   return folderChanges({
@@ -41,23 +48,27 @@ export function authorizedKeysStep(postgres: Postgres): Step {
     title: 'each live key is authorized once, and confined to the bridge',
     async inspect() {
       const changes = await sshFolderChanges()
-      const text = authorizedText()
+      const parked = recall(PARKED_LINES)
+      const shutOut = commentedOutKeys(authorizedLines())
+      const isShutOut = ({ publicKey }: NewKey): boolean => shutOut.has(publicKey.base64)
+      const returning = parseAuthorizedKeys(parked ?? '').filter(({ key }) => key && !shutOut.has(key.base64))
+      const text = appendLines(
+        authorizedText(),
+        returning.map(({ source }) => source.trimEnd()),
+      )
       const lines = parseAuthorizedKeys(text)
       const recorded = await listKeys(postgres)
-      const shared = sharedKeyPair()?.publicKey
-      const unrecorded = unrecordedKeys(recorded, lines, shared)
-      const probe = await probeGrant()
-      const grants = [...recorded.filter(({ revokedAt }) => !revokedAt), ...unrecorded]
+      const unrecorded = unrecordedKeys(recorded, lines, sharedKeyPair()?.publicKey)
+      const live = [...recorded.filter(({ revokedAt }) => !revokedAt), ...unrecorded]
+      const grants = live
+        .filter((key) => !isShutOut(key))
         .map(grantFor)
-        .concat(probe ?? [])
+        .concat((await probeGrant()) ?? [])
       const isRevoked = revocationTest(recorded)
       const wanted = withGrants(text, grants, (line) => isRevoked(line) || bridgeArguments(line) === '--probe')
 
       if (unrecorded.length > 0) {
-        const summary = `record in hive_keys: ${unrecorded
-          .map(({ name }) => name)
-          .slice(0, 5)
-          .join(', ')}${unrecorded.length > 5 ? ' and more' : ''}`
+        const summary = `record in hive_keys: ${listed(unrecorded.map(({ name }) => name))}`
         const apply = (): Promise<void> => {
           const adopted = lines
             .filter((line) => bridgeArguments(line) === '')
@@ -69,29 +80,49 @@ export function authorizedKeysStep(postgres: Postgres): Step {
       }
       if (grants.length === 0) throw new NotYet('there are no keys')
       changes.push(...(await writeChanges(wanted)))
-      return { changes, notes: foreignKeyNotes(parseAuthorizedKeys(wanted)) }
+      if (parked)
+        changes.push({
+          summary: 'forget the lines that --uninstall kept',
+          apply: () => remember(PARKED_LINES, undefined),
+        })
+      const commented = live
+        .filter(isShutOut)
+        .map(
+          ({ name }) =>
+            `${name} is commented out, and stays so. To shut it out of open connections too: ${kitCommand('keys', 'revoke', name)}`,
+        )
+      return { changes, notes: [...commented, ...foreignKeyNotes(parseAuthorizedKeys(wanted))] }
     },
     async inspectRemoval() {
       const lines = authorizedLines()
       const isRevoked = revocationTest(await listKeys(postgres))
       const adopted = parseAuthorizedKeys(recall(ADOPTED_LINES) ?? '').filter((line) => !isRevoked(line))
-      const originals = new Map(adopted.map(({ key, source }) => [key?.base64, source]))
+      const originals = new Map(adopted.map((line) => [line.key?.base64, line]))
       const isOurs = (line: KeyLine): boolean => Boolean(bridgeArguments(line))
-      const text = lines.map((line) => (isOurs(line) ? (originals.get(line.key?.base64) ?? '') : line.source)).join('')
+      const text = lines
+        .map((line) => (isOurs(line) ? restored(line, originals.get(line.key?.base64)) : line.source))
+        .join('')
       if (!lines.some(isOurs)) return { changes: text ? [] : removalChanges(AUTHORIZED_KEYS, SSH_DIR) }
-      // A later install derives the lines again, and must not drop a range that the operator added.
-      const ranges = lines.flatMap((line) =>
-        isOurs(line) && line.key ? [[fingerprintOf(line.key), optionOf(line, 'from')]] : [],
-      )
-      const keepRanges = (): Promise<unknown> =>
-        postgres.rows('UPDATE hive_keys SET from_pattern = $1::jsonb ->> fingerprint WHERE $1::jsonb ? fingerprint', [
-          Object.fromEntries(ranges),
-        ])
+      const park = (): void =>
+        remember(
+          PARKED_LINES,
+          lines
+            .filter(isOurs)
+            .map(({ source }) => `${source.trimEnd()}\n`)
+            .join(''),
+        )
       return {
-        changes: [{ summary: "keep each key's from= in hive_keys", apply: keepRanges }, ...(await writeChanges(text))],
+        changes: [{ summary: 'keep our lines for a later install', apply: park }, ...(await writeChanges(text))],
       }
     },
   }
+}
+
+/** An adopted key gets its old line back, unless the operator has restricted it further since. */
+function restored(line: KeyLine, original: KeyLine | undefined): string {
+  if (!original) return ''
+  const isAsItWas = ['from', 'expiry-time'].every((name) => optionOf(line, name) === optionOf(original, name))
+  return isAsItWas ? original.source : line.source.replace(` ${bridgeArguments(line)}`, '')
 }
 
 export async function authorizedKeysPlacement(): Promise<Placement> {
@@ -132,8 +163,7 @@ export async function probeGrant(): Promise<Grant | undefined> {
 function foreignKeyNotes(lines: KeyLine[]): string[] {
   const numbers = lines.flatMap((line, index) => (line.key && bridgeArguments(line) === undefined ? index + 1 : []))
   if (numbers.length === 0) return []
-  const listed = `${numbers.slice(0, 10).join(', ')}${numbers.length > 10 ? ' and more' : ''}`
   return [
-    `other people's keys stay (line ${listed}). They get no shell, but without "restrict" they can forward to PostgreSQL as ${ACCOUNT}.`,
+    `other people's keys stay (line ${listed(numbers)}). They get no shell, but without "restrict" they can forward to PostgreSQL as ${ACCOUNT}.`,
   ]
 }

@@ -17,10 +17,10 @@ export function capabilitiesStep(postgres: Postgres): Step {
     apply: () => postgres.use((client) => client.query(sql)),
   })
 
-  function triggerChanges(triggers: Trigger[], triggerFunction: string, name: string): Change[] {
+  function triggerChanges(triggers: Trigger[], triggerFunction: string, name: string, events: string): Change[] {
     const calling = triggers.filter((trigger) => trigger.function === triggerFunction)
     if (calling.length === 0) {
-      const sql = `CREATE OR REPLACE TRIGGER ${name} BEFORE INSERT OR UPDATE OF hw_profile ON hive_nodes FOR EACH ROW EXECUTE FUNCTION ${triggerFunction}()`
+      const sql = `CREATE OR REPLACE TRIGGER "${name}" BEFORE ${events} ON hive_nodes FOR EACH ROW EXECUTE FUNCTION ${triggerFunction}()`
       return [change(`create the trigger ${name}, which calls ${triggerFunction}()`, sql)]
     }
     return calling
@@ -44,12 +44,16 @@ export function capabilitiesStep(postgres: Postgres): Step {
       )
       const changes = [
         ...(derive ? [] : [change(`create ${DERIVE}()`, functionSql(DERIVE))]),
-        ...triggerChanges(triggers, DERIVE, 'hive_nodes_capabilities'),
+        ...triggerChanges(triggers, DERIVE, 'hive_nodes_capabilities', 'INSERT OR UPDATE OF hw_profile'),
       ]
       if (derive !== 'other') return { changes }
       return {
         // Triggers fire in the order of their names.
-        changes: [...changes, ...triggerChanges(triggers, 'colibri_own_rules', 'zz_colibri_own_rules')],
+        changes: [
+          ...changes,
+          ...triggerChanges(triggers, 'colibri_wrap_again', '00_colibri_wrap_again', 'UPDATE'),
+          ...triggerChanges(triggers, 'colibri_own_rules', 'zz_colibri_own_rules', 'INSERT OR UPDATE'),
+        ],
         notes: [`${DERIVE}() is not ours, and is kept. Nodes with our probe get their capabilities from our rules.`],
       }
     },

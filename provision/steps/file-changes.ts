@@ -3,6 +3,7 @@ import { readdirSync, type Stats } from 'node:fs'
 import { structuredPatch } from 'diff'
 import { existingAccount, findAccount, type Owner, ROOT } from '../host/accounts.ts'
 import {
+  linkTarget,
   makeFolder,
   type Permissions,
   readIfThere,
@@ -54,6 +55,15 @@ export async function fileChanges(spec: FileSpec): Promise<Change[]> {
       },
     },
   ]
+}
+
+/** A program in a system folder. A symlink there is replaced: its target may be a checkout that others can write. */
+export async function programChanges(spec: Omit<FileSpec, 'mode'>): Promise<Change[]> {
+  const { path, content } = spec
+  const target = linkTarget(path)
+  if (!target) return fileChanges({ ...spec, mode: 0o755 })
+  const apply = (): void => writeWhole(path, content, { ...ROOT, mode: 0o755 }, { replacingLink: true })
+  return [{ summary: `replace the symlink ${path}, and leave ${target} as it is`, apply }]
 }
 
 export async function folderChanges(spec: Placement): Promise<Change[]> {

@@ -2,6 +2,7 @@
 import { basename } from 'node:path'
 import { isForeignProgram } from '../../runtime/launcher.ts'
 import {
+  ACCOUNT,
   BIN_DIR,
   FORCED_COMMAND,
   HOME,
@@ -10,19 +11,21 @@ import {
   RUNTIME_DIR,
   SYSTEM_PATH,
 } from '../../runtime/names.ts'
-import { EXECUTE, permits } from '../host/accounts.ts'
-import { readIfThere, remove, statIfThere, writeWhole } from '../host/files.ts'
+import { EXECUTE, permits, ROOT } from '../host/accounts.ts'
+import { linkTarget, makeLink, readIfThere, remove, statIfThere, writeWhole } from '../host/files.ts'
 import { template } from '../host/kit.ts'
 import { runtimeNode, versionIfFit } from '../host/node-binary.ts'
 import { quote } from '../host/shell.ts'
-import { STATE_DIR, writePrivate } from '../host/state.ts'
-import { fileChanges, permissionChanges, removalChanges } from './file-changes.ts'
+import { recall, remember, STATE_DIR, writePrivate } from '../host/state.ts'
+import { tryRuntime } from '../probe/trial.ts'
+import { permissionChanges, programChanges, removalChanges } from './file-changes.ts'
 import type { Change, Step } from './step.ts'
 
 /** Our MCP host's name on a machine whose colibri-mcp is somebody else's. */
 const SECOND_MCP_HOST = `${BIN_DIR}/colibri-bridge-mcp`
 
 const replacedPath = (path: string): string => `${STATE_DIR}/replaced/${basename(path)}`
+const linkNote = (path: string): string => `former symlink ${path}`
 
 /** Where our MCP host is, or will be, on this machine. */
 export function ownMcpHost(): string {
@@ -38,33 +41,49 @@ export function nodeOfLauncher(path: string): string | undefined {
 
 async function launcherChanges(path: string, program: string): Promise<Change[]> {
   const contentFor = (node: string): string => {
-    const values = { node: quote(node), runtimeDir: RUNTIME_DIR, program, home: HOME, path: SYSTEM_PATH }
+    const values = {
+      node: quote(node),
+      runtimeDir: RUNTIME_DIR,
+      program,
+      home: HOME,
+      account: ACCOUNT,
+      path: SYSTEM_PATH,
+    }
     return template(path === FORCED_COMMAND ? 'bin/colibri-mcp-ssh' : 'bin/program', values)
   }
   const foreign = isForeignProgram(path)
-  const spec = { path, mode: 0o755, noDiff: foreign, backUp: foreign }
-  const changes = await fileChanges({ ...spec, content: contentFor((await runtimeNode()).path) })
-  const oldNode = changes.length > 0 && nodeOfLauncher(path)
+  const spec = { path, noDiff: foreign, backUp: foreign }
+  const changes = await programChanges({ ...spec, content: contentFor((await runtimeNode()).path) })
+  const oldNode = changes.length > 0 && !linkTarget(path) && nodeOfLauncher(path)
   // Moving on to a better Node is no repair.
   if (
     oldNode &&
     (await versionIfFit(oldNode)) &&
-    (await fileChanges({ ...spec, content: contentFor(oldNode) })).length === 0
+    (await programChanges({ ...spec, content: contentFor(oldNode) })).length === 0
   )
     return changes.map((change) => ({ ...change, minor: true }))
   if (!foreign) return changes
+  const target = linkTarget(path)
   const keep = (): void => {
-    if (!statIfThere(replacedPath(path))) writePrivate(replacedPath(path), readIfThere(path) ?? '')
+    if (target) remember(linkNote(path), target)
+    else if (!statIfThere(replacedPath(path))) writePrivate(replacedPath(path), readIfThere(path) ?? '')
   }
-  return [{ summary: `keep the old ${path} in ${replacedPath(path)}`, apply: keep }, ...changes]
+  return [
+    { summary: 'try the new runtime on the database, and roll that back', apply: tryRuntime },
+    { summary: `keep the old ${path} for --uninstall`, apply: keep },
+    ...changes,
+  ]
 }
 
 function launcherRemoval(path: string): Change[] {
+  const target = recall(linkNote(path))
   const old = readIfThere(replacedPath(path))
-  if (!old) return isForeignProgram(path) ? [] : removalChanges(path)
+  if (!old && !target) return isForeignProgram(path) ? [] : removalChanges(path)
+  const putBack = (): void => (target ? makeLink(path, target) : writeWhole(path, old ?? '', { ...ROOT, mode: 0o755 }))
   const apply = (): void => {
-    if (!isForeignProgram(path)) writeWhole(path, old, { uid: 0, gid: 0, mode: 0o755 })
+    if (!isForeignProgram(path)) putBack()
     remove(replacedPath(path))
+    remember(linkNote(path), undefined)
   }
   return [{ summary: `put the old ${path} back`, apply }]
 }
@@ -88,7 +107,8 @@ export const mcpHostStep: Step = {
   async inspect() {
     const path = ownMcpHost()
     const changes = await launcherChanges(path, 'colibri-mcp')
-    if (path === MCP_HOST) return { changes: [...changes, ...launcherRemoval(SECOND_MCP_HOST)] }
+    if (path === MCP_HOST)
+      return { changes: [...changes, ...(isForeignProgram(SECOND_MCP_HOST) ? [] : removalChanges(SECOND_MCP_HOST))] }
     changes.push(
       ...(await permissionChanges({ path: MCP_HOST, mode: 0o755, accepts: (stats) => permits(stats, EXECUTE) })),
     )

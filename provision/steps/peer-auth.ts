@@ -23,6 +23,7 @@ export function peerAuthStep(postgres: Postgres): Step {
       if (!server)
         return { changes: [{ summary: "add our rule to the new cluster's pg_hba", diff: `+${PEER_RULE}`, apply() {} }] }
       await requireSoundHba(postgres)
+      const notes = await trustNotes(postgres)
       const prove = (): Promise<void> => proveRule(server)
       const [edit] = await editChanges(postgres, server, withPeerRule, prove)
       if (edit) {
@@ -32,12 +33,12 @@ export function peerAuthStep(postgres: Postgres): Step {
           remember(ADDED_RULE, server.hbaFile)
           return edit.apply()
         }
-        return { changes: [{ ...edit, summary, apply }] }
+        return { changes: [{ ...edit, summary, apply }], notes }
       }
       // A run may have been killed between writing and reloading.
       const fault = await faultOfLiveRule(server, await isEditedSinceLoad(postgres, server))
       const reloadAndProve = (): Promise<void> => reload(postgres).then(prove)
-      return { changes: fault ? [{ summary: `reload PostgreSQL: ${fault}`, apply: reloadAndProve }] : [] }
+      return { changes: fault ? [{ summary: `reload PostgreSQL: ${fault}`, apply: reloadAndProve }] : [], notes }
     },
     async inspectRemoval() {
       const server = recall(ADDED_RULE) && (await postgres.server())
@@ -51,6 +52,22 @@ export function peerAuthStep(postgres: Postgres): Step {
       return { changes: [{ summary: `take our rule out of ${server.hbaFile}, and reload`, diff: edit?.diff, apply }] }
     },
   }
+}
+
+/** Our rule covers the socket alone. */
+async function trustNotes(postgres: Postgres): Promise<string[]> {
+  const open = await postgres.rows<{ line: number }>(
+    `SELECT line_number AS line FROM pg_hba_file_rules WHERE type <> 'local' AND auth_method = 'trust'
+     AND database && ARRAY['all', $1] AND user_name && ARRAY['all', $2, 'postgres']`,
+    [DATABASE, ACCOUNT],
+    'postgres',
+  )
+  const lines = open.map(({ line }) => line).join(', ')
+  return lines
+    ? [
+        `pg_hba trusts TCP connections to ${DATABASE} without a password (line ${lines}), so others can read and change the hive`,
+      ]
+    : []
 }
 
 /** A reload of a broken file reports success and keeps the old rules. The next start then fails. */

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { BIN_DIR } from '../../runtime/names.ts'
 import { Obstacle } from '../host/obstacle.ts'
-import { fileChanges } from './file-changes.ts'
+import { programChanges } from './file-changes.ts'
 import type { Step } from './step.ts'
 
 /** A build folder also holds libraries, .d files and other people's tools. The bridge's own names are not to be had. */
@@ -22,10 +22,9 @@ export function prebuiltStep(folder: string): Step {
         )
       }
       const installs = programs.map((name) =>
-        fileChanges({
+        programChanges({
           path: join(BIN_DIR, name),
           content: readFileSync(join(folder, name)),
-          mode: 0o755,
           noDiff: true,
           backUp: true,
         }),

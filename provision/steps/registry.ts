@@ -1,8 +1,9 @@
+import type { Stats } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { messageOf } from '../../runtime/errors.ts'
 import { type Registry, readRegistry, type ServerEntry } from '../../runtime/mcp/registry.ts'
 import { ACCOUNT, CONFIG_DIR, REGISTRY } from '../../runtime/names.ts'
-import { EXECUTE, findAccount, permits, READ } from '../host/accounts.ts'
+import { type Account, EXECUTE, findAccount, permits, READ } from '../host/accounts.ts'
 import { statIfThere, trustedPath } from '../host/files.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { BACKUP_DIR, recall, remember } from '../host/state.ts'
@@ -10,12 +11,16 @@ import { passesStrictModes } from './account.ts'
 import { fileChanges, folderChanges, type Placement, permissionChanges, removalChanges } from './file-changes.ts'
 import type { Change, Step } from './step.ts'
 
-/** Whoever can write here decides what the bridge runs. */
+/** Whoever can write here decides what the bridge runs, and where root looks for PostgreSQL. */
+function isRootsFor(account: Account | undefined, access: number): (stats: Stats) => boolean {
+  return (stats) => stats.uid === 0 && passesStrictModes(account, access)(stats)
+}
+
 export async function configFolderChanges(): Promise<Change[]> {
   return folderChanges({
     path: CONFIG_DIR,
     mode: 0o755,
-    accepts: passesStrictModes(await findAccount(ACCOUNT), EXECUTE),
+    accepts: isRootsFor(await findAccount(ACCOUNT), EXECUTE),
   })
 }
 
@@ -74,7 +79,7 @@ async function placement(): Promise<Placement> {
   const stats = statIfThere(REGISTRY)
   // One that was closed to others may hold secrets, and stays closed to them.
   const access = stats && !permits(stats, READ) ? { group: ACCOUNT, mode: 0o640 } : { mode: 0o644 }
-  return { path: REGISTRY, ...access, accepts: passesStrictModes(account, READ) }
+  return { path: REGISTRY, ...access, accepts: isRootsFor(account, READ) }
 }
 
 async function writeChange(registry: Registry): Promise<() => unknown> {

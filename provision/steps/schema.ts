@@ -26,6 +26,10 @@ export function schemaStep(postgres: Postgres): Step {
           'Run a newer colibri-bridge.',
         )
       }
+      const [obstacle] = await postgres.rows<{ problem: string; advice: string }>(
+        template('sql/adoption-obstacles.sql'),
+      )
+      if (obstacle) throw new Obstacle(obstacle.problem, obstacle.advice)
       // A migration that ran once runs again if something that it made is gone.
       const lost = (migration: string): string[] => objectsMadeBy(migration).filter((name) => !objects.has(name))
       const firstDue = migrations.findIndex((migration) => versionOf(migration) > version || lost(migration).length > 0)

@@ -9,6 +9,9 @@ export const unlockedStep: Step = {
   async inspect() {
     const lock = (await findAccount(ACCOUNT)) && system.accountLock(ACCOUNT)
     const summary = `open the ${lock} account ${ACCOUNT} to keys, and to no password`
-    return { changes: lock ? [{ summary, apply: () => system.unlockAccount(ACCOUNT) }] : [] }
+    // On Linux, a lock is how an account without a password is made. The others are somebody's decision.
+    const deliberate = lock === 'expired' || system.name === 'freebsd'
+    const question = deliberate ? `The account ${ACCOUNT} is ${lock}, which keeps all nodes out. Open it?` : undefined
+    return { changes: lock ? [{ summary, question, apply: () => system.unlockAccount(ACCOUNT) }] : [] }
   },
 }

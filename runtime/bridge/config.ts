@@ -18,3 +18,6 @@ export function readBridgeConfig(): BridgeConfig {
     throw new Error(`${BRIDGE_CONFIG} cannot be used: ${messageOf(error)}`)
   }
 }
+
+/** Whatever the server's own defaults are. pg reads any other style of date as null, and our functions' patterns hold backslashes. */
+export const SESSION_SETTINGS = '-c datestyle=ISO -c standard_conforming_strings=on -c jit=off'

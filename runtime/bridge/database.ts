@@ -2,7 +2,7 @@ import pg from 'pg'
 import { codeOf, messageOf } from '../errors.ts'
 import { ACCOUNT, DATABASE } from '../names.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
-import { readBridgeConfig } from './config.ts'
+import { readBridgeConfig, SESSION_SETTINGS } from './config.ts'
 import { logRejection } from './syslog.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
@@ -90,7 +90,7 @@ function createPool(): pg.Pool {
       Promise.reject(new RpcError(RPC.internalError, 'Peer authentication failed: PostgreSQL asks for a password')),
     application_name: 'colibri-bridge',
     // Names are settled by looking again after a lock, and success is reported only once it is on disk.
-    options: '-c default_transaction_isolation=read\\ committed -c synchronous_commit=on -c jit=off',
+    options: `${SESSION_SETTINGS} -c default_transaction_isolation=read\\ committed -c synchronous_commit=on`,
     statement_timeout: STATEMENT_TIMEOUT_MS,
     query_timeout: STATEMENT_TIMEOUT_MS + 2000,
     max: 1,

@@ -50,9 +50,9 @@ export function registerTool(caller: Caller): Tool {
         caller.key,
         caller.probe ?? false,
         node.hostname,
-        node.node_type ?? 'unknown',
+        node.node_type,
         storableText(node.machine_id ?? '').trim() || null,
-        storableJson(JSON.stringify(profileOf(args.hw_profile ?? {}))),
+        args.hw_profile == null ? null : storableJson(JSON.stringify(profileOf(args.hw_profile))),
         node.heartbeat_seconds,
       ]
       const query = { name: 'register', text: 'SELECT colibri_register($1, $2, $3, $4, $5, $6, $7) AS node', values }

@@ -8,44 +8,65 @@ import { HOST_CLIENT_NAME } from './hosted-servers.ts'
 import { toolCallOf } from './tool.ts'
 import type { Toolbox } from './toolbox.ts'
 
-/** Beyond this many unanswered requests, reading stops, so that a flood waits in the pipe and not in memory. */
-const MAX_PENDING = 16
+/** Beyond this many calls of built-in tools, reading stops, so that a flood waits in the pipe and not in memory. */
+const MAX_BUILT_IN_CALLS = 16
+/** Other requests may wait for a hosted server that hangs. Past this many they are refused, and so hold up nothing. */
+const MAX_OTHER_REQUESTS = 64
+const LISTENER_CHECK_MS = 5000
 
 /** Serves MCP on stdio until stdin has closed and every request is answered. */
 export async function serveMcp(toolbox: Toolbox): Promise<void> {
-  const pending = new Set<unknown>()
+  const builtInCalls = new Set<unknown>()
+  const otherRequests = new Set<unknown>()
   let onAnswer = (): void => {}
-  const pendingBelow = async (count: number): Promise<void> => {
-    while (pending.size >= count) await new Promise<void>((resolve) => (onAnswer = resolve))
+  const waitWhile = async (busy: () => boolean): Promise<void> => {
+    while (busy()) await new Promise<void>((resolve) => (onAnswer = resolve))
+  }
+  const settle = (id: unknown): void => {
+    if (builtInCalls.delete(id) || otherRequests.delete(id)) onAnswer()
   }
   const transport: Transport = {
     start: async () => {},
     close: async () => {},
     async send(message) {
       send(message)
-      if ('id' in message && pending.delete(message.id)) onAnswer()
+      if ('id' in message) settle(message.id)
     },
   }
   await createServer(toolbox).connect(transport)
 
   for await (const request of readRequests('lines', () => {})) {
-    if (request.method === 'notifications/cancelled') pending.delete(request.params?.requestId)
-    if (request.id !== undefined) {
-      const refusal = refusalOf(request)
+    const { id, method, params } = request
+    if (method === 'notifications/cancelled') settle(params?.requestId)
+    if (id !== undefined) {
+      const isBuiltIn = method === 'tools/call' && toolbox.isBuiltIn(params?.name)
+      const mayHang = !isBuiltIn && method.startsWith('tools/')
+      const refusal = mayHang && otherRequests.size >= MAX_OTHER_REQUESTS ? tooMany() : refusalOf(request)
       if (refusal) {
-        send(errorReply(request.id, refusal))
+        send(errorReply(id, refusal))
         if (isOwnClient(request)) break
         continue
       }
       // Scripts do send every request with one id, and each must get its answer.
-      while (pending.has(request.id)) await pendingBelow(pending.size)
-      await pendingBelow(MAX_PENDING)
-      pending.add(request.id)
+      await waitWhile(() => builtInCalls.has(id) || otherRequests.has(id))
+      const pending = mayHang ? otherRequests : builtInCalls
+      await waitWhile(() => builtInCalls.size >= MAX_BUILT_IN_CALLS)
+      pending.add(id)
     }
     transport.onmessage?.(request as JSONRPCMessage)
   }
-  await pendingBelow(1)
+  // Only a write tells a caller that is gone from one that closed stdin early. JSON allows a space ahead of the next message.
+  const check = setInterval(() => process.stdout.write(' '), LISTENER_CHECK_MS)
+  await waitWhile(() => builtInCalls.size + otherRequests.size > 0)
+  clearInterval(check)
   await toolbox.close()
+}
+
+function tooMany(): RpcError {
+  return new RpcError(
+    RPC.invalidRequest,
+    `this session is over the limit of ${MAX_OTHER_REQUESTS} calls to hosted tools at once`,
+  )
 }
 
 function isOwnClient({ method, params }: Request): boolean {

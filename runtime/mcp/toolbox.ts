@@ -32,6 +32,10 @@ export class Toolbox {
     return [...byName.values()]
   }
 
+  isBuiltIn(name: unknown): boolean {
+    return this.options.builtIn.some(({ definition }) => definition.name === name)
+  }
+
   /** A built-in tool is found without starting, or waiting for, any server. */
   async find(name: string): Promise<Tool> {
     const named = (tool: Tool): boolean => tool.definition.name === name

@@ -4,15 +4,16 @@ UNION ALL
 SELECT kind || ' ON SCHEMA public', kind = 'USAGE', has_schema_privilege($1, 'public', kind)
 FROM unnest('{USAGE,CREATE}'::text[]) AS kind
 UNION ALL
-SELECT format('%s ON %s', kind, name), kind NOT IN ('DELETE', 'TRUNCATE'), has_table_privilege($1, name, kind)
-FROM (VALUES ('hive_nodes', '{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]),
-             ('task_costs', '{SELECT,INSERT,DELETE,TRUNCATE}'),
-             ('hive_keys', '{SELECT,DELETE,TRUNCATE}')) AS tables (name, kinds), unnest(kinds) AS kind
+SELECT format('%s ON %s', kind, name), kind = ANY (needs), has_table_privilege($1, name, kind)
+FROM (VALUES ('hive_nodes', '{SELECT,INSERT,UPDATE}'::text[]), ('task_costs', '{SELECT,INSERT}'), ('hive_keys', '{SELECT}'))
+     AS tables (name, needs), unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) AS kind
+UNION ALL
+SELECT 'SUPERUSER', false, rolsuper FROM pg_roles WHERE rolname = $1
 UNION ALL
 SELECT format('UPDATE (%s) ON %s', field, name), true, has_column_privilege($1, name, field, 'UPDATE')
 FROM (VALUES ('task_costs', 'node_id'), ('hive_keys', 'last_used_at')) AS fields (name, field)
 UNION ALL
-SELECT format('USAGE ON SEQUENCE %s', coalesce(ids, name || '_id_seq')), true, has_sequence_privilege($1, ids, 'USAGE')
+SELECT format('USAGE ON SEQUENCE %s', ids), true, has_sequence_privilege($1, ids, 'USAGE')
 FROM unnest('{hive_nodes,task_costs}'::text[]) AS name, pg_get_serial_sequence(name, 'id') AS ids
 UNION ALL
 SELECT format('EXECUTE ON FUNCTION %s', oid::regprocedure), true, has_function_privilege($1, oid, 'EXECUTE')

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { callerWith, jsonLines, registration } from '../host/calls.ts'
+import { callerWith, jsonLines, registration, toolCall } from '../host/calls.ts'
 import { startHost } from '../host/host.ts'
 import { ROOT } from '../host/images.ts'
 import { openCheckout, REGISTRY } from '../host/mother.ts'
@@ -67,6 +67,20 @@ test('a registration starts no server, and overtakes a listing that waits for on
     `{"jsonrpc":"2.0","id":"list","method":"tools/list"}\n${registration({ hostname: 'quick' })}`,
   )
   expect(jsonLines(stdout).map(({ id }) => id)).toEqual([1, 'list'])
+})
+
+test('calls that hang hold up no registration, and end with their caller', async () => {
+  await setRegistry({ stuck: small('hang') })
+  const ssh = host.spawn(`exec ${caller.ssh} mother`)
+  const calls = Array.from({ length: 65 }, (_, id) => toolCall('hang', {}, id))
+  ssh.stdin.write(calls.join('') + registration({ hostname: 'quick' }, 'mine'))
+  let replies = ''
+  ssh.stdout.on('data', (data) => {
+    replies += data
+  })
+  await expect.poll(() => replies, { timeout: 20_000 }).toMatch(/"id":64,.*limit of 64.*"hostname":"quick"/s)
+  await host.sh(`${caller.ssh} -O exit mother`)
+  await expect.poll(async () => (await host.run('pgrep -u colibri -a')).stdout, { timeout: 20_000 }).toBe('')
 })
 
 test('the built-in tool wins a name clash, then the earlier server; one that died is started again', async () => {

@@ -19,7 +19,9 @@ test('a node registers, and again without using up an id', async () => {
   expect(await row('one', 'node_type, machine_id IS NULL, status, last_seen IS NOT NULL')).toBe('live-usb|t|online|t')
   const lastId = await host.sql('SELECT last_value FROM hive_nodes_id_seq')
   await register({ hostname: 'one' })
-  expect(await row('one', 'node_type, hw_profile')).toBe('unknown|{}')
+  expect(await row('one', 'node_type, hw_profile')).toBe('live-usb|{"ram_gb": 32}')
+  await register({ hostname: 'one', node_type: 'disk', hw_profile: {} })
+  expect(await row('one', 'node_type, hw_profile')).toBe('disk|{}')
   expect(await host.sql('SELECT last_value FROM hive_nodes_id_seq')).toBe(lastId)
 })
 

@@ -1,33 +1,11 @@
 import { expect, test } from 'vitest'
-import { callerWith, registration } from '../host/calls.ts'
+import { registration } from '../host/calls.ts'
 import { ROOT } from '../host/images.ts'
-import {
-  AUTHORIZED_KEYS,
-  dumpOf,
-  hbaPathOf,
-  hostForTest,
-  openCheckout,
-  provision,
-  provisionOk,
-  REGISTRY,
-} from '../host/mother.ts'
+import { AUTHORIZED_KEYS, hbaPathOf, openCheckout, provision, provisionOk, REGISTRY } from '../host/mother.ts'
 
-const OLD_KEY = '/var/db/colibri/.ssh/mother-mcp'
+import { OLD_KEY, oldMother } from './old-mother.ts'
+
 const SMALL_SERVER = `${ROOT}/test/bridge/small-server`
-
-/** An old mother, and a stick in the field that has called her. */
-async function oldMother() {
-  const host = await hostForTest('old-mother')
-  await host.write(
-    '/root/field/colibri/ssh/config',
-    `Host mother\nUser colibri\nIdentityFile ${OLD_KEY}\nStrictHostKeyChecking accept-new\nLogLevel error\n`,
-  )
-  await host.sh(`cp ${OLD_KEY} /root/field/colibri/ssh`)
-  const stick = await callerWith(host, '/root/field')
-  await stick.register({ hostname: 'stick', machine_id: 'm1', hw_profile: { ram_gb: 32 } })
-  await stick.report({})
-  return { host, stick }
-}
 
 const OLDEST_SCHEMA = `
   ALTER TABLE hive_nodes RENAME TO usb_nodes;
@@ -57,7 +35,7 @@ test('the oldest kind of mother keeps every row, column, grant and owner, and he
   const run = await provisionOk(host)
   expect(await rows()).toBe(before)
   expect(run.step('capabilities').notes[0]).toContain('is not ours, and is kept')
-  expect(run.step('grants').notes[0]).toContain('DELETE ON task_costs')
+  expect(run.step('grants').notes[0]).toContain('UPDATE ON task_costs, DELETE ON task_costs')
   expect(
     await host.sql("SELECT relowner::regrole, relkind FROM pg_class WHERE relname ~ '^(usb|hive)_nodes$' ORDER BY 2"),
   ).toBe('keeper|r\nkeeper|v')
@@ -87,6 +65,12 @@ test('the oldest kind of mother keeps every row, column, grant and owner, and he
   expect(await host.sql('SELECT hw_profile, (SELECT count(*) FROM audit_log) FROM hive_nodes')).toBe(
     '{"ram_gb": "unknown"}|3',
   )
+  // The operator's own statements fire their function too.
+  await stick.register({ hostname: 'ours', hw_profile: { colibri: { ram_gb: 64 } } })
+  await host.sql("UPDATE hive_nodes SET status = 'offline'")
+  expect(
+    await host.sql("SELECT hw_profile -> 'ram_gb', capabilities ->> 'inference_tier' FROM hive_nodes ORDER BY id"),
+  ).toBe('"unknown"|unknown\n|cpu')
   expect((await stick.report({ cost_usd: '0.1234567890123456789' })).stdout).toBe('INSERT 0 1\n')
   expect(await host.sql('SELECT sum(cost_usd) FROM task_costs WHERE node_id = 1')).toBe('0.3734567890123456789')
   expect((await provisionOk(host, '--check')).changed).toBe(0)
@@ -124,24 +108,6 @@ test('without the private half, the old key still works, and exporting stops and
   expect(await host.sql('SELECT name, kind FROM hive_keys')).toBe('mother-mcp-20250601|shared')
 })
 
-test('a migration that fails leaves the database and the old bridge as they were; a newer schema is refused', async () => {
-  const { host, stick } = await oldMother()
-  await host.sql(
-    'ALTER ROLE colibri CONNECTION LIMIT 5; ALTER TABLE task_costs ALTER cost_usd TYPE real; CREATE VIEW spend AS SELECT cost_usd FROM task_costs',
-  )
-  const before = await dumpOf(host)
-  expect((await provision(host)).step('schema').error).toContain('view spend depends on column "cost_usd"')
-  expect(await dumpOf(host)).toBe(before)
-  expect((await stick.report({})).stdout).toBe('INSERT 0 1\n')
-
-  await host.sql('CREATE TABLE colibri_migrations AS SELECT 999 AS version')
-  expect(await provision(host)).toMatchObject({
-    code: 1,
-    changed: 0,
-    stderr: expect.stringContaining('schema has version 999'),
-  })
-})
-
 test("upstream's programs are installed and kept, and nodes reach their tools", async () => {
   const { host, stick } = await oldMother()
   await openCheckout(host)
@@ -151,7 +117,11 @@ test("upstream's programs are installed and kept, and nodes reach their tools", 
     'geodesic-dome-mcp': 'dome',
     'mother-build-mcp': 'build',
   })) {
-    await host.write(`/root/release/${program}`, `#!/bin/sh\nexec ${SMALL_SERVER} ${tool}\n`, '755')
+    await host.write(
+      `/root/release/${program}`,
+      `#!/bin/sh\nset -u\n: $USER $LOGNAME\nexec ${SMALL_SERVER} ${tool}\n`,
+      '755',
+    )
   }
   await host.sh(`touch /root/release/{colibri-mcp.d,libcolibri.so,colibri-mcp-ssh}
     jq '.servers += {"geodesic-dome": {command: "/usr/local/bin/geodesic-dome-mcp"}, "mother-build": {command: "/usr/local/bin/mother-build-mcp"}}' ${REGISTRY} >/root/r && cp /root/r ${REGISTRY}`)
@@ -193,11 +163,15 @@ test('a hosted program that starts the registration tool registers as the key th
 
 test('--uninstall gives the old mother back, with all that was stored since', async () => {
   const { host, stick } = await oldMother()
-  const files = `${AUTHORIZED_KEYS} ${OLD_KEY} ${REGISTRY} ${await hbaPathOf(host)} /usr/local/bin/{colibri-mcp*,node-register-mcp} /etc/passwd`
+  await host.sh(
+    'mkdir /home/op && mv /usr/local/bin/colibri-mcp-ssh /home/op && chown -R nobody /home/op && ln -s /home/op/colibri-mcp-ssh /usr/local/bin',
+  )
+  const files = `/home/op/* ${AUTHORIZED_KEYS} ${OLD_KEY} ${REGISTRY} ${await hbaPathOf(host)} /usr/local/bin/{colibri-mcp*,node-register-mcp} /etc/passwd`
   const state = () =>
     host.sh(`sha256sum ${files} && stat -c '%U %a' ${files} && ls /usr/local/lib /usr/local/etc/colibri`)
   const before = await state()
   await provisionOk(host)
+  expect(await host.sh('stat -c %F /usr/local/bin/colibri-mcp-ssh')).toBe('regular file')
   await stick.report({})
   await provisionOk(host, '--uninstall --yes')
   expect(await state()).toBe(before)

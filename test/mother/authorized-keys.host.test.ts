@@ -23,6 +23,19 @@ test("an unconfined copy of our key goes; the operator's from= and other people'
   expect((await (await callerWith(host)).call('tools')).code).toBe(0)
 })
 
+test('a key that was commented out stays out, and so does a revoked one under any DateStyle', async () => {
+  const host = await hostForTest('mother')
+  await host.sh(`colibri-bridge seed --to /root/lost --node lost && colibri-bridge keys revoke lost --yes
+    sed -i '1s/^/# stolen /' ${AUTHORIZED_KEYS}`)
+  await host.sql("ALTER ROLE ALL SET datestyle = 'SQL, DMY'")
+  const run = await provisionOk(host)
+  expect([run.changed, run.step('authorized-keys').notes]).toEqual([0, [expect.stringContaining('is commented out')]])
+  expect((await provision(host, '--seed /root/seed')).stderr).toContain('commented out')
+  const doctor = JSON.parse((await host.run('colibri-bridge doctor --fix --yes --json')).stdout)
+  expect(doctor.rootCause).toBe('authorized-key')
+  expect(await host.sh(`grep -v '^#' ${AUTHORIZED_KEYS}`)).toMatch(/^[^\n]*colibri-probe$/)
+})
+
 test('--check names wrong modes and mends none; a run mends them', async () => {
   const host = await hostForTest('mother')
   await host.sh(

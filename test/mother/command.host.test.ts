@@ -48,6 +48,17 @@ test('success is reported only if the round trip works', async () => {
   expect(run.step('round-trip').error).toContain('violates check constraint "closed"')
 })
 
+test.each(['MaxSessions 1', 'KexAlgorithms sntrup761x25519-sha512@openssh.com'])(
+  'the round trip and the doctor work under %s',
+  async (setting) => {
+    const host = await hostForTest('mother')
+    await host.write('/etc/ssh/sshd_config.d/own.conf', `${setting}\n`)
+    await reloadSshd(host)
+    await provisionOk(host)
+    await host.sh('colibri-bridge doctor')
+  },
+)
+
 test('where sshd would not tell the bridge that the probe is calling, no probe is sent', async () => {
   const host = await hostForTest('mother')
   await host.write(
@@ -119,13 +130,16 @@ test("the registry keeps others' entries and secrets, and a damaged one stops th
   const host = await hostForTest('mother')
   const theirs = { note: 1, servers: { dome: { command: '/bin/true', env: { TOKEN: 'secret' }, jail: {} } } }
   await host.write(REGISTRY, `\ufeff${JSON.stringify(theirs)}\r\n`, '600')
+  await host.sh('chown -R colibri /usr/local/etc/colibri')
   expect((await provision(host, '--check')).stdout).not.toContain('secret')
   await provisionOk(host)
   expect(JSON.parse(await host.read(REGISTRY))).toMatchObject({
     ...theirs,
     servers: { ...theirs.servers, 'node-register': {} },
   })
-  expect(await host.sh(`stat -c '%U %G %a' ${REGISTRY}`)).toBe('root colibri 640')
+  expect(await host.sh(`stat -c '%U %G %a' ${REGISTRY} && stat -c %U /usr/local/etc/colibri`)).toBe(
+    'root colibri 640\nroot',
+  )
 
   await host.write(REGISTRY, '{"servers":\n{,}}')
   expect((await provision(host)).step('registry').error).toBe(`${REGISTRY} is not valid JSON in UTF-8 (line 2)`)

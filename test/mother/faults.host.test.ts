@@ -41,7 +41,7 @@ test('upgrading the runtime while nodes are calling fails no call', async () => 
   // Each release has the same length as the last, which is all that V8 checks a code cache against.
   for (const release of ['Release1', 'Release2', 'Release3']) {
     await host.sh(
-      `sed -i -E 's/(Register|Release.) a node/${release} a node/; $s/.{8}$/${release}/' ${ROOT}/dist/runtime/*mcp*.cjs`,
+      `sed -i -z -E 's/\\\\\\n//g; s/(Register|Release.) a node/${release} a node/; s/.{8}\\n$/${release}\\n/' ${ROOT}/dist/runtime/*mcp*.cjs`,
     )
     await provisionOk(host)
     expect((await caller.call('tools')).stdout).toContain(`${release} a node`)

@@ -37,6 +37,11 @@ test.each([
   expect((await provisionOk(host, '--check')).changed).toBe(0)
 })
 
+test('a rule that trusts TCP stays, and is named', async () => {
+  await load(`${RULE}${ADMIN}host all all 127.0.0.1/32 trust\n`)
+  expect((await provisionOk(host, '--check')).step('peer-auth').notes).toEqual([expect.stringContaining('(line 3)')])
+})
+
 test('a rule that is written but not loaded is loaded', async () => {
   await load('local all all trust\r\n')
   await host.write(path, `${RULE}local all all trust\r\n`)

@@ -13,7 +13,9 @@ test('--uninstall removes what we added, and a later install finds the database 
   await provisionOk(host, '--seed /root/export --address 127.0.0.1')
   const caller = await callerWith(host, '/root/export')
   await caller.register({ hostname: 'kept' })
-  await host.sh(`sed -i '1s/^/from="127.0.0.1",/' ${AUTHORIZED_KEYS} && ${caller.ssh} -O exit mother`)
+  await host.sh(
+    `sed -i '1s/^/from="127.0.0.1",expiry-time="20990101",/' ${AUTHORIZED_KEYS} && ${caller.ssh} -O exit mother`,
+  )
 
   const installed = await filesOf(host)
   expect((await provision(host, '--uninstall --check')).code).toBe(3)
@@ -26,5 +28,5 @@ test('--uninstall removes what we added, and a later install finds the database 
   await provisionOk(host)
   expect((await caller.report({ node_hostname: 'kept' })).code).toBe(0)
   expect(await host.sql('SELECT hostname FROM hive_nodes JOIN task_costs ON node_id = hive_nodes.id')).toBe('kept')
-  expect(await host.read(AUTHORIZED_KEYS)).toMatch(/from="127.0.0.1" .* mother-mcp-/)
+  expect(await host.read(AUTHORIZED_KEYS)).toMatch(/from="127.0.0.1",expiry-time="20990101",.* mother-mcp-/)
 })

@@ -1,8 +1,11 @@
+import { kitCommand } from '../../../provision/cli/spelling.ts'
+import { counted, listed } from '../../../provision/cli/wording.ts'
 import { bridgeArguments } from '../../../provision/formats/authorized-keys.ts'
+import { commentedOutKeys } from '../../../provision/keys/commented-out.ts'
 import { probeKeyPair, sharedKeyPair } from '../../../provision/keys/mother-keys.ts'
 import { unrecordedKeys } from '../../../provision/keys/unrecorded.ts'
 import { AUTHORIZED_KEYS } from '../../../runtime/names.ts'
-import { type Check, counted, listed, PASS } from '../check.ts'
+import { type Check, PASS } from '../check.ts'
 import { mendedBy } from '../inspection.ts'
 import { keyStep, keysWithLines, numberedLines, requireKnownSharedKey } from './keys.ts'
 
@@ -16,7 +19,18 @@ export const authorizedKey: Check = {
     await requireKnownSharedKey()
     const keys = await keysWithLines()
     const lines = numberedLines()
-    const missing = keys.filter((key) => !key.revokedAt && key.lines.length === 0).map(({ name }) => name)
+    const absent = keys.filter((key) => !key.revokedAt && key.lines.length === 0)
+    const shutOut = commentedOutKeys(lines)
+    const commented = absent.find(({ publicKey }) => shutOut.has(publicKey.base64))
+    if (commented) {
+      return {
+        status: 'fail',
+        summary: `the live key ${commented.name} is commented out in ${AUTHORIZED_KEYS}`,
+        advice: 'To let it in again, take the comment off its line. To shut it out for good:',
+        command: kitCommand('keys', 'revoke', commented.name),
+      }
+    }
+    const missing = absent.map(({ name }) => name)
     if (!lines.some(({ key }) => key?.base64 === probeKeyPair()?.publicKey.base64)) missing.push('the probe key')
     if (missing.length > 0) {
       const evidence = [`${AUTHORIZED_KEYS} has no sound line for ${listed(missing)}`]

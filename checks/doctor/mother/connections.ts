@@ -1,7 +1,8 @@
+import { listed } from '../../../provision/cli/wording.ts'
 import { system } from '../../../provision/host/system.ts'
 import { codeOf, messageOf } from '../../../runtime/errors.ts'
 import { ACCOUNT } from '../../../runtime/names.ts'
-import { type Check, listed, PASS } from '../check.ts'
+import { type Check, PASS } from '../check.ts'
 import { postgres, psqlCommand } from './host.ts'
 import { NO_FREE_SLOT } from './postgresql.ts'
 

@@ -7,5 +7,6 @@ export const grants = stepCheck({
   title: `the role ${ACCOUNT} has the privileges that it needs`,
   needs: ['database-role', 'schema'],
   covers: ['grants'],
+  notesWarn: true,
   problem: `the role ${ACCOUNT} lacks a privilege`,
 })

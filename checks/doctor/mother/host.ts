@@ -1,5 +1,4 @@
 // What the checks of a mother share: her steps, and one connection of each kind.
-import { setTimeout as sleep } from 'node:timers/promises'
 import { commandLine } from '../../../provision/cli/spelling.ts'
 import { fact } from '../../../provision/host/facts.ts'
 import { quote } from '../../../provision/host/shell.ts'
@@ -8,7 +7,6 @@ import { withProbe } from '../../../provision/probe/round-trip.ts'
 import type { Call } from '../../../provision/probe/ssh.ts'
 import { motherSteps } from '../../../provision/steps/mother-steps.ts'
 import type { Step } from '../../../provision/steps/step.ts'
-import { messageOf } from '../../../runtime/errors.ts'
 import { type Ending, runAsAccount } from '../as-account.ts'
 import type { Check } from '../check.ts'
 import { inspect, stepsNamed } from '../inspection.ts'
@@ -19,8 +17,12 @@ export const postgres = new Postgres()
 export const steps = (...ids: string[]): Step[] => stepsNamed(motherSteps(postgres), ids)
 
 /** A check that is nothing but the inspection of the steps that it covers. */
-export function stepCheck({ problem, ...check }: Omit<Check, 'run'> & { covers: string[]; problem: string }): Check {
-  return { ...check, run: () => inspect(steps(...check.covers), problem) }
+export function stepCheck({
+  problem,
+  notesWarn,
+  ...check
+}: Omit<Check, 'run'> & { covers: string[]; problem: string; notesWarn?: boolean }): Check {
+  return { ...check, run: () => inspect(steps(...check.covers), problem, notesWarn) }
 }
 
 export async function server(): Promise<ServerInfo> {
@@ -47,24 +49,12 @@ export const probe = fact(
       const session: Promise<void> = withProbe(EXAMINATION_MS, (call) => {
         const broken = session.then(() => Promise.reject(new Error('the session is over')))
         broken.catch(() => {})
-        loggedIn((command, input) => Promise.race([inTurn(() => call(command, input)), broken]))
+        loggedIn((command, input) => Promise.race([call(command, input), broken]))
         return over
       })
       session.catch(refused)
     }),
 )
-
-/** A low MaxSessions lets only so many calls run at once. */
-async function inTurn<Result>(call: () => Promise<Result>): Promise<Result> {
-  for (;;) {
-    try {
-      return await call()
-    } catch (error) {
-      if (!messageOf(error).includes('Channel open failure')) throw error
-      await sleep(100)
-    }
-  }
-}
 
 export const toolsOf = fact(
   (program: string): Promise<Ending> => runAsAccount([program, 'tools'], { timeoutMs: TOOL_LIST_MS }),

@@ -1,9 +1,10 @@
+import { listed } from '../../../provision/cli/wording.ts'
 import { withGrants } from '../../../provision/formats/authorized-keys.ts'
 import { quote } from '../../../provision/host/shell.ts'
 import { localSshdSettings } from '../../../provision/host/sshd.ts'
 import { grantFor, probeGrant } from '../../../provision/steps/authorized-keys.ts'
 import { ACCOUNT, AUTHORIZED_KEYS } from '../../../runtime/names.ts'
-import { type Check, type Finding, listed, PASS } from '../check.ts'
+import { type Check, type Finding, PASS } from '../check.ts'
 import { mendedBy } from '../inspection.ts'
 import { keyStep, keysWithLines, type NumberedLine, numberedLines } from './keys.ts'
 

@@ -1,6 +1,7 @@
 import { kitCommand } from '../../../provision/cli/spelling.ts'
+import { counted, listed } from '../../../provision/cli/wording.ts'
 import { optionOf } from '../../../provision/formats/authorized-keys.ts'
-import { type Check, counted, listed, PASS } from '../check.ts'
+import { type Check, PASS } from '../check.ts'
 import { keysWithLines, type NumberedLine } from './keys.ts'
 
 export const keyExpiry: Check = {

@@ -1,6 +1,7 @@
+import { counted } from '../../../provision/cli/wording.ts'
 import { localSshdSettings } from '../../../provision/host/sshd.ts'
 import { globalSettingCommand } from '../../../provision/host/sshd-advice.ts'
-import { type Check, counted, PASS } from '../check.ts'
+import { type Check, PASS } from '../check.ts'
 import { postgres } from './host.ts'
 
 export const maxStartups: Check = {

@@ -7,5 +7,6 @@ export const peerAuth = stepCheck({
   title: `pg_hba lets ${ACCOUNT} in by peer, ahead of other rules`,
   needs: ['account', 'database-role', 'hba-file'],
   covers: ['peer-auth'],
+  notesWarn: true,
   problem: 'our pg_hba rule is missing, shadowed or not loaded',
 })

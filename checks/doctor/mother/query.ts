@@ -1,9 +1,10 @@
+import { counted } from '../../../provision/cli/wording.ts'
 import { existingAccount } from '../../../provision/host/accounts.ts'
 import { fact } from '../../../provision/host/facts.ts'
 import { connect } from '../../../provision/postgres/connect.ts'
 import { codeOf, messageOf } from '../../../runtime/errors.ts'
 import { ACCOUNT, DATABASE } from '../../../runtime/names.ts'
-import { type Check, counted } from '../check.ts'
+import type { Check } from '../check.ts'
 import { afterExamination } from '../patience.ts'
 import { postgres, psqlCommand, server } from './host.ts'
 

@@ -22,8 +22,6 @@ export const sshLogin: Check = {
     } catch (error) {
       const { host, port } = await localEndpoint()
       const evidence = [`${host}, port ${port}: ${messageOf(error)}`]
-      if (/no matching/.test(messageOf(error)))
-        return { status: 'skip', summary: `the probe lacks the algorithms that sshd allows: ${messageOf(error)}` }
       return {
         status: 'fail',
         summary:

@@ -1,3 +1,4 @@
+import { listed } from '../../../provision/cli/wording.ts'
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
 import { findProgram } from '../../../provision/host/shell.ts'
 import { directivesWith } from '../../../provision/host/sshd-advice.ts'
@@ -10,7 +11,7 @@ import {
   sshdPolicy as policyOfSshd,
 } from '../../../provision/steps/sshd-policy.ts'
 import { ACCOUNT } from '../../../runtime/names.ts'
-import { type Check, type Finding, listed, PASS } from '../check.ts'
+import { type Check, type Finding, PASS } from '../check.ts'
 
 const PRIVATE_NETWORKS = '10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7'
 

@@ -1,7 +1,8 @@
 import { commandLine } from '../../../provision/cli/spelling.ts'
+import { counted } from '../../../provision/cli/wording.ts'
 import { ownMcpHost } from '../../../provision/steps/launchers.ts'
 import { Spool } from '../../../runtime/node/spool.ts'
-import { type Check, counted, PASS } from '../check.ts'
+import { type Check, PASS } from '../check.ts'
 import { inspect } from '../inspection.ts'
 import { steps } from './host.ts'
 

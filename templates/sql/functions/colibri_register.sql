@@ -47,19 +47,28 @@ BEGIN
                                 key_fingerprint, heartbeat_seconds)
         OVERRIDING SYSTEM VALUE
         VALUES (CASE WHEN trial THEN -pg_backend_pid() ELSE nextval(pg_get_serial_sequence('hive_nodes', 'id')) END,
-                row_name, nullif(host, row_name), new_type, machine, profile, 'online', now(), caller_key, heartbeat)
+                row_name, nullif(host, row_name), coalesce(new_type, 'unknown'), machine, coalesce(profile, '{}'), 'online',
+                now(), caller_key, heartbeat)
         RETURNING id, hostname, capabilities INTO stored;
       ELSE
         UPDATE hive_nodes
-        SET node_type = new_type, machine_id = coalesce(machine, machine_id), hw_profile = profile, status = 'online',
-            last_seen = now(), key_fingerprint = caller_key, heartbeat_seconds = coalesce(heartbeat, heartbeat_seconds)
+        SET node_type = coalesce(new_type, node_type), machine_id = coalesce(machine, machine_id),
+            hw_profile = coalesce(profile, hw_profile::jsonb), status = 'online', last_seen = now(),
+            key_fingerprint = caller_key, heartbeat_seconds = coalesce(heartbeat, heartbeat_seconds)
         WHERE id = row_id
         RETURNING id, hostname, capabilities INTO STRICT stored;
       END IF;
       EXIT;
-    EXCEPTION WHEN data_exception THEN
+    EXCEPTION WHEN unique_violation THEN
+      -- An adopted table may allow a machine one row only. One that was renamed, or got a key, must get in all the same.
+      IF machine IS NULL OR row_name <> host THEN
+        RAISE;
+      END IF;
+      machine := NULL;
+    WHEN data_exception THEN
       -- An adopted derive_capabilities() may choke on the profile. Wrapped, it passes, and colibri_own_rules() unwraps it.
-      IF wrapped OR NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = 'colibri_own_rules'::regproc AND tgenabled <> 'D') THEN
+      IF wrapped OR profile IS NULL
+        OR NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = 'colibri_own_rules'::regproc AND tgenabled <> 'D') THEN
         RAISE;
       END IF;
       profile := jsonb_build_object('colibri_wrapped', profile);
