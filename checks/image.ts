@@ -25,6 +25,8 @@ await runCommand({
     if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) await checkTree(path, flags.skip, report)
     else await checkImage(path, report)
 
+    // An unmounted tree or a failed build must not clear a release.
+    if (report.bytes === 0 && report.unseen.length === 0) throw new Error(`there is nothing to check: ${path} is empty`)
     const verdict = judge(report, flags.allow, flags['allow-seed'])
     if (flags.json) printJson(verdict)
     else console.log(verdictText(verdict))

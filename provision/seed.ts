@@ -1,3 +1,4 @@
+import { resolve } from 'node:path'
 import { HOSTNAME_PATTERN } from '../runtime/bridge/values.ts'
 import { EXIT, runCommand, UsageError, YES_FLAG } from './cli/command.ts'
 import { kitCommand } from './cli/spelling.ts'
@@ -43,6 +44,9 @@ await runCommand({
         `with --shared or --from, the key exists already. Change it with: ${kitCommand('keys', 'limit', 'NAME')}`,
       )
     }
+
+    if (from && flags.to && resolve(from) === resolve(flags.to))
+      throw new UsageError('--from and --to name the same folder')
 
     const exported = from && (await readExport(from, flags))
     const report = exported

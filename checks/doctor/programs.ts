@@ -53,7 +53,7 @@ export async function inspectRuntime(runtime: Step[], launchers: Step[]): Promis
 
 export async function inspectRegistry(steps: Step[]): Promise<Finding> {
   try {
-    return await inspect(steps, 'the registry lacks our entry, or has the wrong owner or mode')
+    return await inspect(steps, 'the registry lacks our entry, or has the wrong owner or mode', true)
   } catch (error) {
     if (!(error instanceof Obstacle) || !/JSON|must hold an object/.test(error.message)) throw error
     return {

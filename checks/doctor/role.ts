@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { UsageError } from '../../provision/cli/command.ts'
 import { kitCommand } from '../../provision/cli/spelling.ts'
 import { Obstacle } from '../../provision/host/obstacle.ts'
-import { BRIDGE_CONFIG, FORCED_COMMAND, LOGIN_SHELL, MCP_HOST, NODE_KEY, REGISTRY } from '../../runtime/names.ts'
+import { BRIDGE_CONFIG, FORCED_COMMAND, LOGIN_SHELL, MCP_HOST, REGISTRY } from '../../runtime/names.ts'
 import type { Check } from './check.ts'
 
 export type Role = 'mother' | 'node'
@@ -10,7 +10,7 @@ export type Role = 'mother' | 'node'
 /** Several for each, since any one may be what is broken. A mother has those of a node too. */
 const MARKS: Record<Role, string[]> = {
   mother: [BRIDGE_CONFIG, FORCED_COMMAND, LOGIN_SHELL],
-  node: [NODE_KEY, REGISTRY, MCP_HOST],
+  node: [REGISTRY, MCP_HOST],
 }
 
 export function chooseRole(given: string | undefined): Role {

@@ -1,4 +1,5 @@
 import type pg from 'pg'
+import { kitCommand } from '../../provision/cli/spelling.ts'
 import { findAccount, isRoot } from '../../provision/host/accounts.ts'
 import { Obstacle } from '../../provision/host/obstacle.ts'
 import { connect } from '../../provision/postgres/connect.ts'
@@ -8,7 +9,7 @@ import { type Database, readOnly } from '../../runtime/hive/reading.ts'
 import { ACCOUNT, DATABASE } from '../../runtime/names.ts'
 import { printable } from '../../runtime/text.ts'
 
-const ASK_THE_DOCTOR = 'Find the cause with: colibri-bridge doctor'
+const ASK_THE_DOCTOR = `Find the cause: ${kitCommand('doctor')}`
 /** No such table, column or function. */
 const SCHEMA_BEHIND = ['42P01', '42703', '42883']
 
@@ -22,7 +23,7 @@ export async function readHive<Result>(work: (database: Database) => Promise<Res
     if (!state) throw error
     const problem = `could not read the hive: ${printable(messageOf(error))}`
     const behind = SCHEMA_BEHIND.includes(state)
-    throw new Obstacle(problem, behind ? 'Bring the schema up to date with: colibri-bridge mother' : ASK_THE_DOCTOR)
+    throw new Obstacle(problem, behind ? `Bring the schema up to date: ${kitCommand('mother')}` : ASK_THE_DOCTOR)
   } finally {
     await database.end()
   }
@@ -62,6 +63,6 @@ function motherConfig(): ReturnType<typeof readBridgeConfig> {
   try {
     return readBridgeConfig()
   } catch (error) {
-    throw new Obstacle(messageOf(error), 'Run this on mother. If this host is to be one: colibri-bridge mother')
+    throw new Obstacle(messageOf(error), `Run this on mother. If this host is to be one: ${kitCommand('mother')}`)
   }
 }

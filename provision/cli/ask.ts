@@ -16,6 +16,6 @@ export async function confirm(question: string, yes: boolean): Promise<void> {
   if (yes) return
   if (!hasTerminal()) throw new Error(`${question} There is no terminal to ask on: pass --yes to agree.`)
   if (!(await ask<boolean>({ type: 'confirm', message: question, initial: false }))) {
-    throw new Error(`Stopped, because the answer was no: ${question}`)
+    throw new Error('Stopped, because the answer was no.')
   }
 }

@@ -23,7 +23,7 @@ export async function onMother<Result>(
       return await work(postgres)
     })
   } catch (error) {
-    if (error instanceof NotYet) throw new Error(`${error.message}. Mend that first: ${kitCommand('mother')}`)
+    if (error instanceof NotYet) throw new Error(`${error.message}. Find the cause: ${kitCommand('doctor')}`)
     throw error
   }
 }

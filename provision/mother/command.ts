@@ -6,6 +6,7 @@ import { requireRoot } from '../host/accounts.ts'
 import { withPostgres } from '../postgres/admin.ts'
 import { proveRoundTrip } from '../probe/round-trip.ts'
 import { ADDRESS_FLAG, parseAddress } from '../seed/contents.ts'
+import { addressStep } from '../steps/address.ts'
 import { exportedSeedStep } from '../steps/exported-seed.ts'
 import { motherSteps } from '../steps/mother-steps.ts'
 import { heartbeatStep } from '../steps/node/heartbeat.ts'
@@ -34,8 +35,9 @@ await runCommand({
       if (flags.uninstall) {
         if (!flags.check) await confirm('Remove the bridge from this host? The database and the keys stay.', flags.yes)
         // A mother who registers herself has a heartbeat, which would outlive its program.
-        return provision(removalOf([...steps, heartbeatStep]), flags)
+        return provision(removalOf([...steps, addressStep(''), heartbeatStep]), flags)
       }
+      if (flags.address) steps.push(addressStep(flags.address))
       if (flags.seed) steps.push(exportedSeedStep(postgres, resolve(flags.seed), flags.address))
       return provision(steps, flags, { id: 'round-trip', run: proveRoundTrip })
     })

@@ -10,6 +10,7 @@ import { template } from '../host/kit.ts'
 import { type Endpoint, hostKeys, outerPort } from '../host/sshd.ts'
 import { tailscaleStatus } from '../host/tailscale.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
+import { rememberedAddress } from '../steps/address.ts'
 
 /** Nothing else may lie in this folder: upstream's importer takes any other file for a private key. */
 export const SEED_FILES = {
@@ -27,7 +28,7 @@ export interface MotherIdentity extends Endpoint {
 
 export const ADDRESS_FLAG = {
   value: 'HOST',
-  help: "where nodes reach mother, with :PORT if that is not sshd's (default: her Tailscale name, else her hostname)",
+  help: "where nodes reach mother, with :PORT if that is not sshd's (default: the one that mother was last given, else her Tailscale name or hostname)",
 } as const
 
 /** Reads HOST, HOST:PORT or [IPv6]:PORT. What it lets through is plain text in an ssh config. */
@@ -42,7 +43,7 @@ export function parseAddress(address: string): Partial<Endpoint> & { host: strin
   return { host, port: port ? Number(port) : undefined }
 }
 
-export async function thisMother(address?: string): Promise<MotherIdentity> {
+export async function thisMother(address = rememberedAddress()): Promise<MotherIdentity> {
   const tailscaleName = address ? undefined : (await tailscaleStatus())?.Self?.DNSName?.replace(/\.$/, '')
   const { host, port } = parseAddress(address || tailscaleName || hostname())
   return { host, port: port ?? (await outerPort()), hostKeys: await hostKeys() }

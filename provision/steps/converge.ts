@@ -27,8 +27,8 @@ export function failure(error: unknown): Partial<StepResult> {
 }
 
 /** Inspects every step, and changes nothing. */
-export function plan(steps: Step[]): Promise<StepResult[]> {
-  return Promise.all(
+export async function plan(steps: Step[]): Promise<StepResult[]> {
+  const results = await Promise.all(
     steps.map(async (step) => {
       try {
         const { changes, notes = [] } = await step.inspect()
@@ -39,6 +39,10 @@ export function plan(steps: Step[]): Promise<StepResult[]> {
       }
     }),
   )
+  // One cause may stop many steps, and is told once.
+  const isEcho = ({ error }: StepResult, index: number): boolean =>
+    error !== undefined && results.findIndex((other) => other.error === error) < index
+  return results.map((result, index) => (isEcho(result, index) ? resultOf(result, { status: 'skipped' }) : result))
 }
 
 /**

@@ -33,8 +33,10 @@ export function registryStep(name: string, entry: ServerEntry): Step {
     async inspect() {
       const registry = readOrStop()
       const changes = await configFolderChanges()
+      const notes =
+        'mcpServers' in registry ? [`the key "mcpServers" in ${REGISTRY} is not read; servers go under "servers"`] : []
       if (Object.hasOwn(registry.servers, name))
-        return { changes: [...changes, ...(await permissionChanges(await placement()))] }
+        return { changes: [...changes, ...(await permissionChanges(await placement()))], notes }
       const write = await writeChange({ ...registry, servers: { ...registry.servers, [name]: entry } })
       changes.push({
         summary: `add ${name} to ${REGISTRY}`,
@@ -45,7 +47,7 @@ export function registryStep(name: string, entry: ServerEntry): Step {
           return write()
         },
       })
-      return { changes }
+      return { changes, notes }
     },
     async inspectRemoval() {
       const {

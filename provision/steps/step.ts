@@ -32,6 +32,6 @@ export function removalOf(steps: Step[]): Step[] {
   return steps
     .toReversed()
     .flatMap(({ id, inspectRemoval }) =>
-      inspectRemoval ? { id, title: 'nothing of ours is left', inspect: inspectRemoval } : [],
+      inspectRemoval ? { id, title: 'what this step set up is undone', inspect: inspectRemoval } : [],
     )
 }

@@ -1,4 +1,5 @@
 // The MCP host for agents on this machine, and the commands of a node.
+
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { parseArgs } from 'node:util'
@@ -12,6 +13,7 @@ import { isNodeCommand, runNodeCommand, type Settings } from '../node/commands.t
 import type { ExternalOptions } from '../node/external-tools.ts'
 import { isMother } from '../node/mother.ts'
 import { runProgram } from '../program.ts'
+import { VERSION } from '../version.ts'
 
 const HELP = `Usage: colibri-mcp [COMMAND] [flags]
 
@@ -35,14 +37,15 @@ const OPTIONS = {
   'external-call': { type: 'boolean' },
   wait: { type: 'string' },
   spread: { type: 'boolean' },
+  version: { type: 'boolean' },
   help: { type: 'boolean', short: 'h' },
 } as const
 
 function parse(args: string[]): { command: string; settings: Settings; external: ExternalOptions } {
   try {
     const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true })
-    if (values.help) {
-      console.log(HELP)
+    if (values.help || values.version) {
+      console.log(values.help ? HELP : VERSION)
       process.exit(0)
     }
     const command = positionals.join(' ')
@@ -59,7 +62,7 @@ function parse(args: string[]): { command: string; settings: Settings; external:
       },
     }
   } catch (error) {
-    console.error(`error: ${messageOf(error)}\nSee --help.`)
+    console.error(`error: ${messageOf(error).split('. To specify')[0]}\nSee --help.`)
     process.exit(2)
   }
 }

@@ -1,8 +1,10 @@
 // What a cost report must look like. A node checks this too, before it keeps a report for later.
+
 import * as z from 'zod/mini'
 import { RPC, RpcError } from '../rpc/errors.ts'
 import { checkFields } from '../rpc/fields.ts'
 import { type Frame, parseFrame, readFrames } from '../rpc/framing.ts'
+import { isObject } from '../rpc/requests.ts'
 import { hostname, shortText, storableJson } from './values.ts'
 
 export const MAX_BATCH_BYTES = 8 * 1024 * 1024
@@ -34,7 +36,7 @@ const costReport = z.object(
     model: shortText(200),
     input_tokens: count,
     output_tokens: count,
-    cost_usd: z.nullish(money),
+    cost_usd: money,
     cost: z.nullish(money),
     success: z.boolean('must be true or false'),
     cache_read_tokens: z.nullish(count),
@@ -48,9 +50,9 @@ const costReport = z.object(
 )
 
 export function checkCostReport(report: unknown): void {
-  const { cost_usd, cost } = checkFields(costReport, report)
-  if (cost_usd == null && cost == null) throw new RpcError(RPC.invalidParams, `cost_usd: is missing; it ${MONEY_RULE}`)
-  if (Number(cost_usd ?? cost) !== Number(cost ?? cost_usd)) {
+  const named = isObject(report) ? { ...report, cost_usd: report.cost_usd ?? report.cost } : report
+  const { cost_usd, cost } = checkFields(costReport, named)
+  if (Number(cost ?? cost_usd) !== Number(cost_usd)) {
     throw new RpcError(RPC.invalidParams, 'cost: differs from cost_usd, which is another name for it')
   }
 }

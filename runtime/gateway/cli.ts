@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs'
+import { dirname } from 'node:path'
 import { parseArgs } from 'node:util'
 import { codeOf, messageOf } from '../errors.ts'
 import { printable } from '../text.ts'
@@ -5,7 +7,7 @@ import { VERSION } from '../version.ts'
 import { startGateway } from './gateway.ts'
 import { log } from './log.ts'
 import { forgetPin, listPins } from './pins/command.ts'
-import { readSettings, SettingError, settingsHelp, storePath } from './settings.ts'
+import { readSettings, SERVICE_PINS, SettingError, settingsHelp, storePath } from './settings.ts'
 
 const HELP = `Usage: ssh-mcp                                          serve ssh_exec over MCP
        ssh-mcp pins list [--json] [--store FILE]        show the pinned host keys
@@ -28,7 +30,7 @@ export async function main(args: string[], program: string): Promise<void> {
   try {
     const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true })
     const [command, action, target, ...rest] = positionals
-    const store = (): string => storePath(values.store ?? process.env.HOST_KEY_STORE_PATH)
+    const store = (): string => storePath(values.store ?? process.env.HOST_KEY_STORE_PATH ?? servicePins())
     if (values.help) console.log(HELP)
     else if (values.version) console.log(VERSION)
     else if (args.length === 0) await serve(program)
@@ -41,6 +43,11 @@ export async function main(args: string[], program: string): Promise<void> {
     console.error(`error: ${printable(messageOf(error))}${misused ? '\nSee ssh-mcp --help.' : ''}`)
     process.exitCode = misused ? 2 : 1
   }
+}
+
+/** Root on a host with the service means the service's pins, whichever ssh-mcp is on the PATH. */
+function servicePins(): string | undefined {
+  return process.getuid?.() === 0 && existsSync(dirname(SERVICE_PINS)) ? SERVICE_PINS : undefined
 }
 
 async function serve(program: string): Promise<void> {

@@ -18,6 +18,19 @@ const NUMBERS = {
   shutdownSeconds: { name: 'SSH_MCP_SHUTDOWN_SECONDS', preset: 300, min: 0, max: DAY },
 } as const
 
+const PRESETS = new Map<string, string | number>([
+  ['HOST', '127.0.0.1'],
+  ['HOST_KEY_STORE_PATH', '~/.local/state/ssh-mcp/host_keys.json'],
+  ['LOG_LEVEL', 'info'],
+  ['SSH_MCP_TOKEN', 'none'],
+  ['SSH_MCP_ALLOWED_HOSTS', 'loopback names on a loopback bind, else any'],
+  ['SSH_MCP_ALLOWED_ORIGINS', 'none'],
+  ...Object.values(NUMBERS).map(({ name, preset }): [string, number] => [name, preset]),
+])
+
+/** Where the service keeps its pins. */
+export const SERVICE_PINS = '/var/db/ssh-mcp/host_keys.json'
+
 type Numbers = Record<keyof typeof NUMBERS, number>
 
 export interface Settings extends Numbers {
@@ -31,6 +44,9 @@ export interface Settings extends Numbers {
 
 /** A blank variable counts as unset, because that is how a compose file passes one on. */
 export function readSettings(env: NodeJS.ProcessEnv): Settings {
+  // A misspelt SSH_MCP_TOKEN would leave the gateway open. Kubernetes sets the others for a service named ssh-mcp.
+  const unknown = Object.keys(env).find((name) => /^SSH_MCP_(?!SERVICE_|PORT(_|$))/.test(name) && !PRESETS.has(name))
+  if (unknown) throw new SettingError(`there is no setting ${unknown}`)
   const text = (name: string): string | undefined => env[name]?.trim() || undefined
   const list = (name: string): string[] =>
     text(name)
@@ -59,16 +75,7 @@ export function storePath(given: string | undefined): string {
 }
 
 export function settingsHelp(): string {
-  const rows: [string, string | number][] = [
-    ['HOST', '127.0.0.1'],
-    ['HOST_KEY_STORE_PATH', '~/.local/state/ssh-mcp/host_keys.json'],
-    ['LOG_LEVEL', 'info'],
-    ['SSH_MCP_TOKEN', 'none'],
-    ['SSH_MCP_ALLOWED_HOSTS', 'loopback names on a loopback bind, else any'],
-    ['SSH_MCP_ALLOWED_ORIGINS', 'none'],
-    ...Object.values(NUMBERS).map(({ name, preset }): [string, number] => [name, preset]),
-  ]
-  return rows.map(([name, preset]) => `  ${name.padEnd(30)}${preset}`).join('\n')
+  return [...PRESETS].map(([name, preset]) => `  ${name.padEnd(30)}${preset}`).join('\n')
 }
 
 function logLevel(value: string): LogLevel {

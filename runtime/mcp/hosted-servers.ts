@@ -1,4 +1,4 @@
-import { realpathSync } from 'node:fs'
+import { existsSync, realpathSync } from 'node:fs'
 import { basename } from 'node:path'
 import { messageOf } from '../errors.ts'
 import { isForeignProgram } from '../launcher.ts'
@@ -56,6 +56,7 @@ export function startHostedServers(options: HostingOptions, onLateTools?: () => 
 /** The plain ways back into the bridge. Hidden ones are stopped by HOST_CLIENT_NAME. */
 function leadsBack({ command, args }: ServerEntry): boolean {
   if (basename(command) === 'ssh') return (args ?? []).some((word) => /^(colibri@)?mother$/.test(word))
+  if (command.includes('/') && !existsSync(command)) throw new Error(`${command} does not exist, or is out of reach`)
   const path = command.includes('/') ? realpathSync(command) : command
   const is = (program: string): boolean => path === program || path === basename(program)
   return is(FORCED_COMMAND) || is(REGISTER_TOOL) || (is(MCP_HOST) && !isForeignProgram(MCP_HOST))

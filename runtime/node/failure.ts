@@ -22,6 +22,7 @@ export const NO_KEY = `this host has no key (${NODE_KEY}), so it is not in the h
 export const NO_KEY_ADVICE = 'Boot it with a seed attached, or run: colibri-bridge node --seed DIR'
 
 const SSH_CAUSES: [said: RegExp, kind: FailureKind, cause: string][] = [
+  [/No \S+ host key is known/, 'broken', 'no host key is pinned for mother'],
   [/Host key verification failed/, 'broken', "mother's host key is not the one that the seed pins"],
   [/^(Load key |no such identity).*Permission denied \(/ms, 'refused', `ssh cannot use the key ${NODE_KEY}`],
   [/Permission denied \(|Too many authentication failures/, 'refused', "mother refuses this node's key"],

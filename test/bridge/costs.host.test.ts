@@ -61,6 +61,7 @@ test.each([
   [{ cost_usd: -1 }, 'cost_usd: must be a number of dollars'],
   [{ cost_usd: 'NaN' }, 'cost_usd: must be a number of dollars'],
   [{ 'cost_usd\0': -1 }, 'cost_usd: must be a number of dollars'],
+  [{ model: undefined, cost_usd: undefined }, 'missing: model, cost_usd'],
   [{ cost: 9 }, 'cost: differs from cost_usd'],
   [{ input_tokens: 1.5 }, 'input_tokens: must be a whole number'],
   [{ success: 'yes' }, 'success: must be true or false'],

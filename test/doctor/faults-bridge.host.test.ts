@@ -182,7 +182,7 @@ faultMatrix(startMother, {
     make: `${script('/usr/local/bin/tattler', 'read line; echo "{\\"jsonrpc\\":\\"2.0\\",\\"id\\":0,\\"error\\":{\\"code\\":1,\\"message\\":\\"bad token $TOKEN\\"}}"')}
       jq '.servers += {dome: {command: "/opt/gone"}, tattler: {command: "tattler", env: {TOKEN: "hunter2"}}}' ${REGISTRY} >/root/new && cp /root/new ${REGISTRY}`,
     fails: 'hosted-servers',
-    says: /dome: ENOENT[\s\S]*tattler: bad token \*\*\*/,
+    says: /dome: \/opt\/gone does not exist[\s\S]*tattler: bad token \*\*\*/,
     works: true,
     paste: true,
   },

@@ -73,6 +73,12 @@ faultMatrix(startNode, {
     says: /tailscale set --ssh=false/,
     paste: onMother('kill $(cat /run/socat.pid); while ss -ltn | grep -q ":22 "; do sleep 0.02; done; /usr/sbin/sshd'),
   },
+  'the pins are gone': {
+    make: `rm ${SSH_DIR}/known_hosts`,
+    fails: 'host-key',
+    says: /pins no such key/,
+    paste: importSeed,
+  },
   'mother has a new one': {
     make: onMother('rm /etc/ssh/ssh_host_*; ssh-keygen -qt ed25519 -N "" -f /etc/ssh/ssh_host_ed25519_key'),
     fails: 'host-key',

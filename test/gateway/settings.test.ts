@@ -28,6 +28,7 @@ test.each([
   ['SSH_MCP_REUSE_SECONDS', '5m'],
   ['SSH_MCP_MAX_CALLS', '0'],
   ['LOG_LEVEL', 'loud'],
+  ['SSH_MCP_TOKN', 'secret'],
   ['SSH_MCP_ALLOWED_ORIGINS', '*'],
   ['SSH_MCP_ALLOWED_HOSTS', 'http://ssh-mcp'],
 ])('%s=%s is refused by name', (name, value) => {

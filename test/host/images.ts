@@ -1,7 +1,7 @@
 // The states that a throwaway host can start from. Each is built once, and cached until what went into it changes.
 import { execFileSync, spawnSync } from 'node:child_process'
-import { createHash, randomUUID } from 'node:crypto'
-import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, rmSync, statSync } from 'node:fs'
+import { createHash } from 'node:crypto'
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
@@ -93,24 +93,26 @@ function buildImage(name) {
   for (const folder of ['images', 'lists/partial', 'apt/archives/partial']) {
     mkdirSync(join(CACHE, folder), { recursive: true, mode: 0o700 })
   }
-  if (inputs.length > 0) dropStaleImages(name)
   const install = packages ? `install --no-install-recommends ${packages}` : undefined
   const wanted = install ? [install, ...(download ? [`install ${download()}`] : [])] : []
   const fetches = [install && `${APT} update || :`, ...wanted.map((words) => `${APT} --download-only ${words}`), fetch]
   // The machine fetches, into the cache, because a throwaway host has no network.
   quietly('flock', [join(CACHE, 'lock'), 'sh', '-ec', fetches.filter(Boolean).join('\n')], process.env)
-  const unfinished = `${image}.${randomUUID()}`
-  const flags = [...(from ? ['--from', from] : []), '--save', unfinished]
   // Some images empty apt's cache after each install, and the next install needs it.
   const whole = ['rm -f /etc/apt/apt.conf.d/docker-clean', script, install && `${APT} ${install}`].filter(Boolean)
-  quietly(THROWAWAY_HOST, [...flags, 'bash', '-ec', whole.join('\n')], {
-    ...HOST_ENV,
-    DEBIAN_FRONTEND: 'noninteractive',
-  })
-  rmSync(join(unfinished, CACHE), { recursive: true, force: true })
-  // Another test file may have built the same image meanwhile.
-  if (existsSync(image)) rmSync(unfinished, { recursive: true })
-  else renameSync(unfinished, image)
+  const build = [
+    THROWAWAY_HOST,
+    ...(from ? ['--from', from] : []),
+    '--save',
+    `${image}.new`,
+    'bash',
+    '-ec',
+    whole.join('\n'),
+  ]
+  // Of the test files that want the image at once, one builds it.
+  const once = '[ ! -e "$0" ] || exit 0; rm -rf "$0.new"; "$@"; rm -rf "$0.new$CACHE"; mv "$0.new" "$0"'
+  const env = { ...HOST_ENV, CACHE, DEBIAN_FRONTEND: 'noninteractive' }
+  quietly('flock', [join(CACHE, `${name}.lock`), 'sh', '-ec', once, image, ...build], env)
   return image
 }
 
@@ -124,12 +126,12 @@ function filesBelow(folder) {
   return paths.filter((path) => statSync(path).isFile()).sort()
 }
 
-function dropStaleImages(name) {
-  for (const entry of readdirSync(join(CACHE, 'images'))) {
-    const path = join(CACHE, 'images', entry)
-    if (entry.startsWith(`${name}-`) && Date.now() - statSync(path).ctimeMs > 3_600_000) {
-      rmSync(path, { recursive: true, force: true })
-    }
+/** Each build of the kit leaves a mother behind. Old ones go, but not those that another run may be using. */
+export function dropStaleImages() {
+  const folder = join(CACHE, 'images')
+  for (const entry of existsSync(folder) ? readdirSync(folder) : []) {
+    const isStale = entry.startsWith('mother-') && Date.now() - statSync(join(folder, entry)).ctimeMs > 3_600_000
+    if (isStale) rmSync(join(folder, entry), { recursive: true, force: true })
   }
 }
 

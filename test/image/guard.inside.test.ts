@@ -124,6 +124,12 @@ test('a deleted key still fails the image, and the command says where', () => {
   expect(stdout).toContain(`disk.img, partition 3, byte ${readFileSync('disk.img').indexOf(key)}:`)
 })
 
+test('an empty tree or image is no pass', () => {
+  sh('mkdir nothing && touch nothing.img')
+  for (const path of ['nothing', 'nothing.img'])
+    expect(guard(path)).toMatchObject({ status: 1, stderr: expect.stringContaining('is empty') })
+})
+
 test('a key file in two pieces is no pass', async () => {
   const rsa = readFileSync('other')
   writeFileSync(

@@ -76,6 +76,7 @@ test("the seed follows sshd's port and Tailscale's name, and replaces another ke
   const host = await hostForTest('mother')
   await host.write('/etc/ssh/sshd_config.d/port.conf', 'ListenAddress 127.0.0.5:2222\n')
   await reloadSshd(host)
+  await host.sh('rm /usr/local/etc/colibri/address')
   const addressIn = async (flags) => {
     await provisionOk(host, `--seed /root/new ${flags}`)
     return host.sh("ssh -G -F /root/new/colibri/ssh/config mother | grep -E '^(hostname|port) ' | xargs")
@@ -89,6 +90,7 @@ test("the seed follows sshd's port and Tailscale's name, and replaces another ke
   )
   expect(await addressIn('')).toBe('hostname m.tail.example port 2222')
   expect(await addressIn('--address 127.0.0.5')).toBe('hostname 127.0.0.5 port 2222')
+  expect(await host.sh('colibri-bridge seed --to /root/later')).toContain('127.0.0.5, port 2222')
   expect((await (await callerWith(host, '/root/new')).register({ hostname: 'a' })).hostname).toBe('a')
 
   await host.write('/root/new/colibri/ssh/mother-mcp', 'another key')

@@ -118,6 +118,7 @@ test('a seed that cannot be used is named, and nothing is changed', async () => 
     'rm mother-mcp': 'there is no key in /root/bad',
     'sed -i 3d mother-mcp': 'colibri/ssh/mother-mcp in /root/bad is damaged',
     'ssh-keygen -yf mother-mcp >pub && mv pub mother-mcp': 'the public half',
+    ': >config': 'colibri/ssh/config in /root/bad is empty',
     'iconv -t UTF-16 -o config config': 'colibri/ssh/config in /root/bad is not text in UTF-8',
   }
   const before = await filesOf(node)

@@ -36,7 +36,7 @@ export const hostedServers: Check = {
       status: dead.length > 0 ? 'fail' : 'warn',
       summary: `nodes get no tools from ${listed(names)}`,
       evidence: faults.map(({ name, fault }) => `${name}: ${quoted(fault)}`),
-      advice: 'Mend the program or its entry. Or take the entry out of the registry, which keeps a copy as .bak:',
+      advice: `Mend the program, or its entry in ${REGISTRY}. Or take the entry out, which keeps a copy as .bak:`,
       command: dropServersCommand(names),
     }
   },

@@ -19,7 +19,7 @@ export const hostKey: Check = {
       return finding.steps ? { ...finding, status: 'warn' } : finding
     const evidence = [`${await motherEndpoint()} shows ${/Server host key: (.*)/.exec(log)?.[1]?.trim()}`]
     // Never the key that was just shown: whoever answers could be anybody.
-    const advice = `Compare that with ssh-keygen -l on mother's own key. If they differ, another machine answers. If not: ${FROM_SEED.advice}`
+    const advice = `Compare that with ssh-keygen -l on mother's own key. If they differ, another machine answers. If they match, the pins are out of date. ${FROM_SEED.advice}`
     return {
       ...(finding.steps ? finding : { ...FROM_SEED, advice }),
       status: isRefused ? 'fail' : 'warn',

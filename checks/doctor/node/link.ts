@@ -1,14 +1,16 @@
 // The doctor's connections to mother, made by the stock ssh client. One login shows how far a call gets, and the rest
 // share it. A connection that does not log in counts against this address on mother, so none is made just to look.
+
 import { mkdtempSync, rmSync } from 'node:fs'
 import { asUser, existingAccount } from '../../../provision/host/accounts.ts'
 import { fact } from '../../../provision/host/facts.ts'
 import { ACCOUNT } from '../../../runtime/names.ts'
+import { MOTHER_DESTINATION } from '../../../runtime/node/names.ts'
 import { guardOptions } from '../../../runtime/node/ssh.ts'
 import { type Ending, runAsAccount, startAsAccount } from '../as-account.ts'
 import { ANSWER_MS, afterExamination, TOOL_LIST_MS, within } from '../patience.ts'
 import { quoted } from '../secrets.ts'
-import { shownConfig, sshCommand, sshSetting } from './host.ts'
+import { sshCommand, sshSetting } from './host.ts'
 
 export interface Link {
   isLoggedIn: boolean
@@ -28,6 +30,11 @@ const scratchFolder = fact(async (): Promise<string> => {
   return folder
 })
 
+/** As colibri-mcp takes them: from the config alone, which the entry's accept-new would hide. */
+const guards = fact(
+  async (): Promise<string[]> => guardOptions((await runAsAccount(['ssh', '-G', MOTHER_DESTINATION])).stdout),
+)
+
 /** Ours come first, because ssh keeps the first value of an option. */
 async function sshLine(flags: string[], options: string[]): Promise<string[]> {
   const { program, args } = sshCommand()
@@ -40,13 +47,7 @@ async function sshLine(flags: string[], options: string[]): Promise<string[]> {
     'UpdateHostKeys=no',
     `UserKnownHostsFile=${await scratchFolder()}/known_hosts ${await sshSetting('userknownhostsfile')}`,
   ]
-  return [
-    program,
-    ...flags,
-    ...ours.flatMap((it) => ['-o', it]),
-    ...guardOptions((await shownConfig()).stdout),
-    ...args,
-  ]
+  return [program, ...flags, ...ours.flatMap((it) => ['-o', it]), ...(await guards()), ...args]
 }
 
 export const ownSocket = async (): Promise<string> => `${await scratchFolder()}/master`

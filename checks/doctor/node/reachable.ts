@@ -1,5 +1,6 @@
+import { commandLine } from '../../../provision/cli/spelling.ts'
 import type { Check } from '../check.ts'
-import { FROM_SEED, motherEndpoint, sshSetting } from './host.ts'
+import { motherEndpoint, sshSetting } from './host.ts'
 import { link } from './link.ts'
 
 export const reachable: Check = {
@@ -11,13 +12,13 @@ export const reachable: Check = {
     const { server, log, complaints: evidence } = await link()
     if (server || /Connection (established|refused)/.test(log)) return { status: 'pass' }
     if (/Could not resolve hostname/.test(log)) {
-      const advice = `Mend this host's DNS, or install Tailscale if it is a name of the tailnet. If it is wrong: ${FROM_SEED.advice}`
       return {
         status: 'fail',
         summary: `mother's name ${await sshSetting('hostname')} does not resolve`,
         evidence,
-        ...FROM_SEED,
-        advice,
+        advice:
+          "Mend this host's DNS, or install Tailscale for a name of the tailnet. A wrong name needs a new seed, written with --address. This shows when it resolves:",
+        command: commandLine('getent', 'hosts', (await sshSetting('hostname')) ?? ''),
       }
     }
     return {

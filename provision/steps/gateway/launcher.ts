@@ -14,7 +14,7 @@ export const gatewayCommandStep: Step = {
       const store = serviceSettings().storePath
       return {
         changes: [],
-        notes: [`${GATEWAY_COMMAND} was there before, and is kept. Give \`pins\` --store ${store}`],
+        notes: [`${GATEWAY_COMMAND} was there before, and is kept. The service's pins are in ${store}`],
       }
     }
     const content = template('gateway/launcher', await templateValues())

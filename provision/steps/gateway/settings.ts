@@ -27,7 +27,10 @@ export function serviceSettings(): Settings {
       const [, name, ...values] = ASSIGNMENT.exec(line) ?? []
       if (name) env[name] = values.join('')
       else if (line.startsWith('\uFEFF')) throw new Error('it starts with a byte-order mark')
-      else if (!IGNORED.test(line)) throw new Error(`line ${index + 1} is not NAME=value or NAME='value'`)
+      else if (!IGNORED.test(line))
+        throw new Error(
+          `line ${index + 1} is not NAME=value or NAME='value', with no export, no spaces around = and no comment after it`,
+        )
     }
     if (!/^(\/[\w.-]+){2,}$/.test(env.HOST_KEY_STORE_PATH ?? '')) {
       throw new Error('HOST_KEY_STORE_PATH must be an absolute path of letters, digits, dots and dashes')

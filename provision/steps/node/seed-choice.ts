@@ -1,7 +1,9 @@
 // Which seed a node imports, if any.
+
 import { messageOf } from '../../../runtime/errors.ts'
 import { NODE_KEY } from '../../../runtime/names.ts'
 import { decodeText } from '../../../runtime/text.ts'
+import { kitCommand } from '../../cli/spelling.ts'
 import { mendLineEnds } from '../../formats/imported-ssh.ts'
 import { fingerprintOf, parsePublicKey } from '../../formats/public-key.ts'
 import { isRoot } from '../../host/accounts.ts'
@@ -13,7 +15,7 @@ import { findSeed } from '../../media/find.ts'
 import { SEED_FILES } from '../../seed/contents.ts'
 
 const NAMED_KEY = 'node key from a named seed'
-export const RESEED_ADVICE = 'Write the seed again with colibri-bridge seed, then run: colibri-bridge node --seed DIR'
+export const RESEED_ADVICE = `Write the seed again on mother, then run: ${kitCommand('node', '--seed', 'DIR')}`
 
 export interface Seed {
   name: string
@@ -35,7 +37,7 @@ export async function chooseSeed(place?: string): Promise<SeedChoice> {
     if (seed) return { seed }
     throw new Obstacle(
       remark as string,
-      'Point --seed to the folder that holds colibri/ssh, or write a seed: colibri-bridge seed',
+      'Point --seed to the folder that holds colibri/ssh, or write a seed on mother.',
     )
   }
   // Only root can read disks.
@@ -86,7 +88,10 @@ async function readSeed(place?: string): Promise<SeedChoice> {
   const nameOf = (path: string): string => `${path} in ${source.name}`
   const textAt = async (path: string): Promise<string | undefined> => {
     const file = await source.read(path)
-    return file && textIn(file, nameOf(path))
+    const text = file && textIn(file, nameOf(path))
+    // Upstream's seeds may pin nothing, but all have mother's address.
+    if (path === SEED_FILES.config && text?.trim() === '') throw new Obstacle(`${nameOf(path)} is empty`, RESEED_ADVICE)
+    return text
   }
   const key = await source.read(SEED_FILES.key)
   if (!key) return { remark: `there is no key in ${source.name}: it lacks ${SEED_FILES.key}` }
