@@ -1,6 +1,7 @@
 import { defineConfig } from 'vitest/config'
 import { canGetNewestPostgres, canMakeHosts } from './test/host/images.ts'
 import { insidePool } from './test/host/inside-pool.ts'
+import { SlowestFirst } from './test/host/slowest-first.ts'
 
 const limits = { testTimeout: 120_000, hookTimeout: 240_000 }
 const project = (name, test) => ({ test: { name, ...limits, ...test } })
@@ -27,6 +28,7 @@ export default defineConfig({
     globalSetup: 'test/host/global-setup.ts',
     // Host tests spend much of their time waiting.
     maxWorkers: 4,
+    sequence: { sequencer: SlowestFirst },
     projects: hostsWork ? [unit, ...onHosts] : [unit],
   },
 })

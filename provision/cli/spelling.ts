@@ -21,6 +21,8 @@ export function kitCommand(name: string, ...args: string[]): string {
     return enter + commandLine('npx', 'zx', `${folder}/${name}.ts`, ...args)
   }
   const program = join(KIT_ROOT, 'dist/cli/colibri-bridge.js')
+  // A node imports its seed at boot without the kit.
+  if (!existsSync(program)) return commandLine('colibri-bridge', name, ...args)
   const found = findProgram('colibri-bridge')
   // npx puts it on the PATH for one run only.
   const isOnPath = found && !found.includes('/node_modules/.bin/') && realpathSync(found) === realpathSync(program)

@@ -30,9 +30,6 @@ END
   chmod +x /usr/local/bin/tailscale`
 export const REMOVE_TAILSCALE = 'rm /usr/local/bin/tailscale'
 
-/** The default takes several times the CPU. */
-export const QUICK_EXCHANGE = '-o KexAlgorithms=curve25519-sha256'
-
 /** Every secret that a test plants holds this word. The other two are how keys look. */
 export const SECRETS = /hunter2|AAAA[\w+/]{30}|PRIVATE KEY/
 

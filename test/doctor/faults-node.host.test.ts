@@ -77,6 +77,8 @@ faultMatrix(startNode, {
     make: `rm ${SSH_DIR}/known_hosts`,
     fails: 'host-key',
     says: /pins no such key/,
+    // Upstream's command would pin whatever answers.
+    works: null,
     paste: importSeed,
   },
   'mother has a new one': {

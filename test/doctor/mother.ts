@@ -1,7 +1,6 @@
 import { callerWith, registration } from '../host/calls.ts'
 import { startHost } from '../host/host.ts'
 import { reloadSshd } from '../host/mother.ts'
-import { QUICK_EXCHANGE } from './doctor.ts'
 
 const SSHD_CONFIG = '/etc/ssh/sshd_config'
 
@@ -15,7 +14,7 @@ export async function startMother() {
     caller: await callerWith(host),
     from: '127.0.0.1',
     async register() {
-      const ssh = `${mother.caller.ssh} -b ${mother.from} -o ControlPath=none ${QUICK_EXCHANGE}`
+      const ssh = `${mother.caller.ssh} -b ${mother.from} -o ControlPath=none`
       const { stdout } = await host.run(`${ssh} mother node_register`, registration({ hostname: `n${Math.random()}` }))
       return stdout.includes('inference_tier')
     },

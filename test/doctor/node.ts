@@ -1,6 +1,5 @@
 import { registration } from '../host/calls.ts'
 import { SSH_DIR, startHive } from '../node/hive.ts'
-import { QUICK_EXCHANGE } from './doctor.ts'
 
 const AS_COLIBRI = 'cd / && runuser -u colibri --'
 /** The registry's command, as upstream's agents run it. */
@@ -16,7 +15,7 @@ export async function startNode() {
     ...hive,
     host,
     async register(options = '-o ControlMaster=no') {
-      const { stdout } = await host.run(ssh(`${options} ${QUICK_EXCHANGE}`), registration({ hostname: 'stick' }))
+      const { stdout } = await host.run(ssh(options), registration({ hostname: 'stick' }))
       return stdout.includes('inference_tier')
     },
   }

@@ -1,6 +1,7 @@
 // Calling a mother as a node does: with the stock ssh client, and a seed.
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
+import { QUICK_EXCHANGE } from './host.ts'
 
 export const toolCall = (name, args, id = 1) =>
   `${JSON.stringify({ jsonrpc: '2.0', id, method: 'tools/call', params: { name, arguments: args } })}\n`
@@ -30,7 +31,7 @@ export async function callerWith(host, seed = '/root/seed') {
   const folder = await host.sh(`
     folder=$(mktemp -d /root/XXXX) && cp ${seed}/colibri/ssh/* $folder && chmod 600 $folder/*
     sed -i "s#/var/db/colibri/.ssh#$folder#" $folder/config && echo $folder`)
-  const ssh = `ssh -F ${folder}/config`
+  const ssh = `ssh -F ${folder}/config ${QUICK_EXCHANGE && `-o ${QUICK_EXCHANGE}`}`
   const caller = {
     folder,
     /** The start of a command line; `mother` and the command follow. */

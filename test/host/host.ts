@@ -5,12 +5,19 @@ import { readFileSync } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { ensureImage, HOST_ENV, ROOT, START_SERVICES, THROWAWAY_HOST } from './images.ts'
 
+/** ssh's default takes 200 ms of CPU for each login. The benchmarks and the demo keep it. */
+export const QUICK_EXCHANGE = process.env.VITEST ? 'KexAlgorithms=curve25519-sha256' : ''
+
 /**
  * Starts a host from an image of images.ts, with `colibri-bridge` on its PATH and the checkout as its working folder.
  * `services` starts sshd and PostgreSQL. The host ends with `stop()`, or with this process.
  */
 export async function startHost(image, { name = 'mother', services = !['bare', 'freebsd'].includes(image) } = {}) {
-  const boot = [`ln -sf ${ROOT}/dist/cli/colibri-bridge.js /usr/local/bin/colibri-bridge`, services && START_SERVICES]
+  const boot = [
+    `ln -sf ${ROOT}/dist/cli/colibri-bridge.js /usr/local/bin/colibri-bridge`,
+    QUICK_EXCHANGE && `echo '${QUICK_EXCHANGE}' >/etc/ssh/ssh_config.d/quick.conf`,
+    services && START_SERVICES,
+  ]
   const script = `${boot.filter(Boolean).join(' && ')} && echo up && exec cat`
   const holder = spawn(THROWAWAY_HOST, ['--name', name, '--from', ensureImage(image), 'sh', '-c', script], {
     cwd: ROOT,

@@ -30,7 +30,7 @@ test('a bare Debian host becomes a mother, and a stock ssh client with only the 
   expect(await state()).toEqual(provisioned)
 
   // The node is a mount namespace in which upstream's importer has copied the three files. The checkout is gone.
-  await host.sh(`mount -t tmpfs gone ${ROOT}`)
+  await host.sh(`rm /etc/ssh/ssh_config.d/quick.conf && mount -t tmpfs gone ${ROOT}`)
   const onNode = (command, input) =>
     host.sh(
       `cd / && unshare --mount sh -ec 'mount -t tmpfs -o mode=755 node /var/db && install -d -m 700 -o colibri /var/db/colibri/.ssh

@@ -80,7 +80,7 @@ test('a report keeps what it has, so taking it in again changes nothing', async 
   expect(JSON.parse(first)).toMatchObject({ node_hostname: 'me', machine_id: 'id', report_id: expect.any(String) })
   expect(JSON.parse(second)).toMatchObject({ node_hostname: 'stick', report_id: 0 })
   expect(await takeIn(first)).toEqual([first])
-  await expect(takeIn('{}')).rejects.toThrow('task_id: is missing')
+  await expect(takeIn('{}')).rejects.toThrow('missing: task_id')
   await expect(takeIn('[]')).rejects.toThrow('must be a JSON object')
 })
 
