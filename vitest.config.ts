@@ -3,7 +3,8 @@ import { canGetNewestPostgres, canMakeHosts } from './test/host/images.ts'
 import { insidePool } from './test/host/inside-pool.ts'
 import { SlowestFirst } from './test/host/slowest-first.ts'
 
-const limits = { testTimeout: 120_000, hookTimeout: 240_000 }
+// The first test that needs an image waits for its downloads.
+const limits = { testTimeout: 600_000, hookTimeout: 600_000 }
 const project = (name, test) => ({ test: { name, ...limits, ...test } })
 
 const unit = project('unit', { include: ['test/**/*.test.ts'], exclude: ['**/*.{host,inside,browser}.test.ts'] })
@@ -12,7 +13,11 @@ const onHosts = [
   project('host', { include: ['test/**/*.host.test.ts'] }),
   // These run on a throwaway host themselves.
   project('inside', { include: ['test/**/*.inside.test.ts'], pool: insidePool('servers') }),
-  project('browser', { include: ['test/**/*.browser.test.ts'], pool: insidePool('browser') }),
+  project('browser', {
+    include: ['test/**/*.browser.test.ts'],
+    pool: insidePool('browser'),
+    globalSetup: 'test/host/browser-setup.ts',
+  }),
 ]
 
 const skipLoudly = (what, why) => process.on('exit', () => console.error(`\n!!! SKIPPED: ${what}.\n!!! ${why}\n`))

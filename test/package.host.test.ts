@@ -34,7 +34,7 @@ test.each([
     'npm pack --ignore-scripts ./source && npm install --prefer-offline --ignore-scripts --prefix packed ./*.tgz',
   ],
   ['a git URL', 'cloned', `npm install --prefer-offline --prefix cloned git+file://${folder}/source`],
-])('installed from %s, it provisions, seeds, examines and serves', { timeout: 300_000 }, async (_, prefix, install) => {
+])('installed from %s, it provisions, seeds, examines and serves', async (_, prefix, install) => {
   await sh(install)
   const host = await hostForTest('servers')
   await host.sh(`cp -a ${folder}/${prefix} /opt/kit && ln -sf /opt/kit/node_modules/.bin/{colibri-bridge,ssh-mcp} /usr/local/bin

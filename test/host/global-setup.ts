@@ -1,10 +1,9 @@
 import { execFileSync } from 'node:child_process'
-import { canMakeHosts, dropStaleImages, ensureImage, ROOT } from './images.ts'
+import { dropStaleImages, ROOT } from './images.ts'
 
 export function setup() {
   // Inherited from the project's .npmrc, it would slow down every Node that a test starts.
   delete process.env.NODE_OPTIONS
   execFileSync(process.execPath, ['--import', 'tsx', 'provision/bundle/build.ts'], { cwd: ROOT, stdio: 'inherit' })
   dropStaleImages()
-  if (canMakeHosts()) ensureImage('servers')
 }

@@ -1,8 +1,23 @@
 // A vitest pool that runs each test file on a throwaway host of its own, for tests that open sockets themselves.
-import { spawn } from 'node:child_process'
+import { execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { join } from 'node:path'
-import { ensureImage, ROOT, THROWAWAY_HOST } from './images.ts'
+import { promisify } from 'node:util'
+import { ROOT, THROWAWAY_HOST } from './images.ts'
+
+const images = new Map()
+
+/** In a process of its own, because building blocks, and this one schedules all the tests. */
+export function imageOf(name) {
+  const script = `import('./test/host/images.ts').then(({ ensureImage }) => console.log(ensureImage('${name}')))`
+  const build = () => promisify(execFile)(process.execPath, ['--import', 'tsx', '-e', script], { cwd: ROOT })
+  if (!images.has(name))
+    images.set(
+      name,
+      build().then(({ stdout }) => stdout.trim()),
+    )
+  return images.get(name)
+}
 
 export function insidePool(image) {
   const name = `inside-${image}`
@@ -18,7 +33,7 @@ export function insidePool(image) {
         deserialize: (data) => data,
         async start() {
           const node = [process.execPath, ...execArgv, join(distPath, 'workers/forks.js')]
-          worker ??= spawn(THROWAWAY_HOST, ['--from', ensureImage(image), ...node], {
+          worker ??= spawn(THROWAWAY_HOST, ['--from', await imageOf(image), ...node], {
             cwd: ROOT,
             env,
             stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
