@@ -30,7 +30,16 @@ const BYTE_ORDER_MARK = /^\xef\xbb\xbf/
 const RESTRICTION =
   /^(no-(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding)|verify-required|expiry-time=".*")$/i
 
+/** Many steps and checks read the same file, which may have thousands of lines. */
+let latest = { text: '', lines: [] as KeyLine[] }
+
 export function parseAuthorizedKeys(text: string): KeyLine[] {
+  if (text === '') return []
+  if (text !== latest.text) latest = { text, lines: parse(text) }
+  return latest.lines
+}
+
+function parse(text: string): KeyLine[] {
   return linesOf(text).map((source) => {
     const line = source.replace(BYTE_ORDER_MARK, '').trim()
     if (line.startsWith('#')) return { source, options: [] }
@@ -43,7 +52,9 @@ export function parseAuthorizedKeys(text: string): KeyLine[] {
 
 /** The unquoted value of an option, or '' for one that takes none. */
 export function optionOf({ options }: KeyLine, name: string): string | undefined {
-  const option = options.find((each) => each.split('=', 1)[0]?.toLowerCase() === name)
+  const option = options.find(
+    (each) => (each[name.length] ?? '=') === '=' && each.slice(0, name.length).toLowerCase() === name,
+  )
   return option?.slice(name.length + 2, -1).replaceAll('\\"', '"')
 }
 

@@ -16,10 +16,10 @@ async function route(caller: Caller, command: string): Promise<boolean> {
       return (await import('../bridge/hosted-routes.ts')).listToolsFor(caller)
     case 'node_register':
       await connectAhead()
-      return (await import('../bridge/direct-routes.ts')).registerCaller(caller)
+      return (await import('../bridge/register-route.ts')).registerCaller(caller)
     case 'report-task-cost':
       await connectAhead()
-      return (await import('../bridge/direct-routes.ts')).takeCostReports(caller)
+      return (await import('../bridge/store-costs.ts')).takeCostReports(caller)
     default:
       return reject(command)
   }

@@ -1,8 +1,15 @@
 import type { Caller } from './caller.ts'
+import { readCostReports } from './cost-report.ts'
 import { withDatabase } from './database.ts'
 
 /** Keeps the copies that sending makes small. */
 const REPORTS_A_STATEMENT = 1000
+
+export async function takeCostReports(caller: Caller): Promise<boolean> {
+  const added = await storeCosts(caller, await readCostReports(process.stdin))
+  process.stdout.write(`INSERT 0 ${added}\n`)
+  return true
+}
 
 /** Stores all of the checked reports or none, and returns how many were new. */
 export function storeCosts(caller: Caller, reports: string[]): Promise<number> {

@@ -30,7 +30,12 @@ for (const [name, text] of Object.entries(INPUTS))
 
 const forced = `/usr/local/bin/colibri-mcp-ssh --key ${await ours.sql('SELECT fingerprint FROM hive_keys')}`
 const route = (name, input) => `SSH_ORIGINAL_COMMAND=${name} ${forced} </tmp/${input}`
-const onMother = (name, input) => command(ours, route(name, input), { user: 'colibri' })
+// Through a pipe, as from sshd. The shell's here-string is one, up to its buffer's size.
+const onMother = (name, input) =>
+  command(ours, `SSH_ORIGINAL_COMMAND=${name} ${forced} <<<"$input"`, {
+    user: 'colibri',
+    before: `input=$(</tmp/${input})`,
+  })
 
 const [floor, direct, hosted, report, tools] = await race(
   [
