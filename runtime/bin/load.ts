@@ -11,7 +11,7 @@ const words = process.argv.slice(2)
 const makingCache = words[0] === '--make-cache'
 const [name = '', ...args] = words.slice(makingCache ? 1 : 0)
 const filename = `${__dirname}/${name}.cjs`
-const source = readFileSync(filename, 'utf8')
+const source = readFileSync(filename).toString()
 const label = cacheLabel(source, process.version)
 
 function readCache(): Buffer | undefined {
