@@ -1,23 +1,25 @@
-import * as z from 'zod/mini'
 import { messageOf } from '../errors.ts'
 import { jsonResult, type Tool, type ToolDefinition } from '../mcp/tool.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
-import { checkFields } from '../rpc/fields.ts'
 import { FrameSplitter, parseFrame } from '../rpc/framing.ts'
 import { isObject } from '../rpc/requests.ts'
+import { checkRules, optional, rule } from '../rpc/rules.ts'
 import type { Caller } from './caller.ts'
 import { withDatabase } from './database.ts'
-import { hostname, shortText, storableJson, storableText } from './values.ts'
+import { hostname, isWholeNumber, shortText, storableJson, storableText } from './values.ts'
 
 export const NODE_TYPES = ['live-usb', 'disk', 'vps', 'mother', 'unknown'] as const
-const HEARTBEAT_RULE = 'must be a whole number of seconds from 1 to 86400'
 
-const registration = z.object({
+const REGISTRATION = {
   hostname,
-  node_type: z.nullish(z.enum(NODE_TYPES, `must be one of ${NODE_TYPES.join(', ')}`)),
-  machine_id: z.nullish(shortText(128)),
-  heartbeat_seconds: z.nullish(z.int(HEARTBEAT_RULE).check(z.gte(1, HEARTBEAT_RULE), z.lte(86_400, HEARTBEAT_RULE))),
-})
+  node_type: optional(
+    rule<string>(`must be one of ${NODE_TYPES.join(', ')}`, (value) => NODE_TYPES.some((type) => type === value)),
+  ),
+  machine_id: optional(shortText(128)),
+  heartbeat_seconds: optional(
+    rule<number>('must be a whole number of seconds from 1 to 86400', (value) => isWholeNumber(value, 1, 86_400)),
+  ),
+}
 
 const definition: ToolDefinition = {
   name: 'node_register',
@@ -45,7 +47,7 @@ export function registerTool(caller: Caller): Tool {
   return {
     definition,
     async call(args) {
-      const node = checkFields(registration, args)
+      const node = checkRules(REGISTRATION, args)
       const values = [
         caller.key,
         caller.probe ?? false,

@@ -1,14 +1,22 @@
 // The kinds of value that registrations and cost reports share.
-import * as z from 'zod/mini'
+import { type Rule, rule } from '../rpc/rules.ts'
 
 export const HOSTNAME_PATTERN = /^[A-Za-z0-9_][A-Za-z0-9._-]{0,252}$/
-const HOSTNAME_RULE = 'must be a hostname: up to 253 letters, digits, dots, hyphens and underscores'
 
-export const hostname = z.string(HOSTNAME_RULE).check(z.regex(HOSTNAME_PATTERN, HOSTNAME_RULE))
+export const hostname = rule<string>(
+  'must be a hostname: up to 253 letters, digits, dots, hyphens and underscores',
+  (value) => typeof value === 'string' && HOSTNAME_PATTERN.test(value),
+)
 
-export function shortText(limit: number): z.ZodMiniString<string> {
-  const rule = `must be a string of at most ${limit} characters`
-  return z.string(rule).check(z.maxLength(limit, rule))
+export function shortText(limit: number): Rule<string> {
+  return rule(
+    `must be a string of at most ${limit} characters`,
+    (value) => typeof value === 'string' && value.length <= limit,
+  )
+}
+
+export function isWholeNumber(value: unknown, least: number, most = Number.MAX_SAFE_INTEGER): boolean {
+  return Number.isInteger(value) && (value as number) >= least && (value as number) <= most
 }
 
 /** Firmware pads strings with NUL, and PostgreSQL stores neither that nor half a surrogate pair. */

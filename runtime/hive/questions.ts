@@ -19,7 +19,8 @@ const oneOf = <const Words extends readonly string[]>(words: Words): z.ZodMiniTy
   z.enum(words, `must be one of ${words.join(', ')}`)
 const limit = z.nullish(z.int(LIMIT_RULE).check(z.gte(1, LIMIT_RULE), z.lte(MAX_ROWS, LIMIT_RULE)))
 const size = z.nullish(z.number(SIZE_RULE).check(z.gte(0, SIZE_RULE)))
-const name = z.nullish(shortText(253))
+const { accepts, demand } = shortText(253)
+const name = z.nullish(z.custom<string>(accepts, demand))
 const moment = z.nullish(z.custom<string>(isMoment, MOMENT_RULE))
 const period = { since: moment, until: moment, zone: z.nullish(z.custom<string>(isZone, ZONE_RULE)) }
 

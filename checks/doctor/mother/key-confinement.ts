@@ -2,6 +2,7 @@ import { listed } from '../../../provision/cli/wording.ts'
 import { withGrants } from '../../../provision/formats/authorized-keys.ts'
 import { quote } from '../../../provision/host/shell.ts'
 import { localSshdSettings } from '../../../provision/host/sshd.ts'
+import { authorizedText } from '../../../provision/keys/authorized.ts'
 import { grantFor, probeGrant } from '../../../provision/steps/authorized-keys.ts'
 import { ACCOUNT, AUTHORIZED_KEYS } from '../../../runtime/names.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
@@ -25,12 +26,19 @@ export const keyConfinement: Check = {
       ...keys.map((key) => ({ ...key, grant: key.revokedAt ? undefined : grantFor(key) })),
       { name: 'the probe key', lines: probeLines, grant: probe },
     ]
+    const text = authorizedText()
+    // One pass over the file spares a healthy hive a look at each key.
+    const allRight =
+      withGrants(
+        text,
+        granted.flatMap(({ grant }) => grant ?? []),
+      ) === text
     const faults = granted.flatMap(({ name, lines, grant }) => {
       const [{ source } = { source: undefined }] = lines
       if (source === undefined) return []
       if (!grant) return `${name} is revoked, and is still on ${numbersOf(lines)}`
       if (lines.length > 1) return `${name} is there ${lines.length} times, on ${numbersOf(lines)}`
-      return withGrants(source, [grant]) === source
+      return allRight || withGrants(source, [grant]) === source
         ? []
         : `${name} lacks its options, or has others, on ${numbersOf(lines)}`
     })
