@@ -77,7 +77,7 @@ function describe({ id, status, title, changes, notes, error }: StepResult, with
   return [head, ...details.map((line) => `           ${line}`)].join('\n')
 }
 
-export function describeChange({ summary, diff }: Change, withDiff: boolean): string[] {
+function describeChange({ summary, diff }: Change, withDiff: boolean): string[] {
   const paint = (line: string): string =>
     (line[0] === '+' ? chalk.green : line[0] === '-' ? chalk.red : chalk.dim)(line)
   const lines = withDiff && diff ? diff.split('\n') : []

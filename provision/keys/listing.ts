@@ -90,7 +90,7 @@ export function limitsText({ expires_at, from }: Pick<ListedKey, 'expires_at' | 
 }
 
 /** How long ago, in the one unit that suits. */
-export function span(time: Date): string {
+function span(time: Date): string {
   const minutes = Math.max(0, Math.floor((Date.now() - time.getTime()) / 60_000))
   if (minutes < 120) return minutes ? `${minutes}m` : '<1m'
   return minutes < 2880 ? `${Math.floor(minutes / 60)}h` : `${Math.floor(minutes / 1440)}d`

@@ -11,7 +11,7 @@ export interface Place {
   offset: number
 }
 
-export class NotFound extends Error {}
+class NotFound extends Error {}
 
 // At boot, FreeBSD leaves packages off the PATH.
 const PATH = `${process.env.PATH}:/usr/local/bin`

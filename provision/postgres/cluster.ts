@@ -4,7 +4,7 @@ import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/names.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { type Cluster, system } from '../host/system.ts'
 
-export function socketPath({ socketDir, port }: BridgeConfig): string {
+function socketPath({ socketDir, port }: BridgeConfig): string {
   return `${socketDir}/.s.PGSQL.${port}`
 }
 

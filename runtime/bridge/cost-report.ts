@@ -6,7 +6,7 @@ import { isObject } from '../rpc/requests.ts'
 import { checkRules, optional, rule } from '../rpc/rules.ts'
 import { hostname, isWholeNumber, shortText, storableJson } from './values.ts'
 
-export const MAX_BATCH_BYTES = 8 * 1024 * 1024
+const MAX_BATCH_BYTES = 8 * 1024 * 1024
 
 const MONEY_RULE = 'must be a number of dollars from 0 to 1e9, with up to 64 decimals'
 const TIME_RULE = 'must be a date and time with its zone, such as 2027-01-02T15:04:05Z'

@@ -35,7 +35,7 @@ export const SUMS = [
 ].join(', ')
 
 /** Sums rows of SUMS. */
-export const SUMS_OF_SUMS = ['tasks', 'succeeded', 'failed', ...AMOUNTS]
+const SUMS_OF_SUMS = ['tasks', 'succeeded', 'failed', ...AMOUNTS]
   .map((column) => `coalesce(sum(${column}), 0) AS ${column}`)
   .join(', ')
 

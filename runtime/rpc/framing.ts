@@ -1,7 +1,7 @@
 import { RPC, RpcError } from './errors.ts'
 
 export const MAX_MESSAGE_BYTES = 1024 * 1024
-export const MAX_DEPTH = 64
+const MAX_DEPTH = 64
 
 /** The text of one message. With a refusal, it is the part that had come when the limit was passed. */
 export interface Frame {

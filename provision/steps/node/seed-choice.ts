@@ -15,7 +15,7 @@ import { findSeed } from '../../media/find.ts'
 import { SEED_FILES } from '../../seed/contents.ts'
 
 const NAMED_KEY = 'node key from a named seed'
-export const RESEED_ADVICE = `Write the seed again on mother, then run: ${kitCommand('node', '--seed', 'DIR')}`
+const RESEED_ADVICE = `Write the seed again on mother, then run: ${kitCommand('node', '--seed', 'DIR')}`
 
 export interface Seed {
   name: string
