@@ -2,6 +2,7 @@ import { appendLines, linesOf } from './lines.ts'
 
 const keywordOf = (line: string): string => /^\s*([a-z0-9]+)/i.exec(line)?.[1]?.toLowerCase() ?? ''
 const opensBlock = (line: string): boolean => ['host', 'match'].includes(keywordOf(line))
+export const opensMother = (line: string): boolean => /^\s*host[\s=]+"?mother"?\s*(#.*)?$/i.test(line)
 
 /**
  * Makes `block` the config's `Host mother`. It goes first, because ssh takes the first value that it finds.
@@ -14,7 +15,7 @@ export function withMotherBlock(text: string, block: string): string {
   let inMother = false
   for (const line of linesOf(text).map((each) => each.trimEnd())) {
     const keyword = keywordOf(line)
-    if (opensBlock(line)) inMother = /^\s*host[\s=]+"?mother"?\s*(#.*)?$/i.test(line)
+    if (opensBlock(line)) inMother = opensMother(line)
     if (!inMother || !keyword) rest.push(line)
     else if (!ours.has(keyword)) settings.push(line)
   }

@@ -1,13 +1,15 @@
 // Keys as an operator sees them.
+
 import chalk from 'chalk'
 import { printable } from '../../runtime/text.ts'
 import { type KeyLine, optionOf } from '../formats/authorized-keys.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { authorizedLines } from './authorized.ts'
+import { commentedOutKeys } from './commented-out.ts'
 import type { HiveKey, NewKey } from './store.ts'
 import { unrecordedKeys } from './unrecorded.ts'
 
-export type KeyStatus = 'live' | 'expired' | 'revoked'
+export type KeyStatus = 'live' | 'expired' | 'disabled' | 'revoked'
 
 export interface ListedKey {
   name: string
@@ -22,14 +24,18 @@ export interface ListedKey {
   from: string | null
 }
 
-export function statusOf({ revokedAt, expiresAt }: Partial<HiveKey>): KeyStatus {
+function statusOf({ revokedAt, expiresAt }: Partial<HiveKey>): KeyStatus {
   return revokedAt ? 'revoked' : expiresAt && expiresAt.getTime() <= Date.now() ? 'expired' : 'live'
 }
+
+/** Counts what an operator wrote into authorized_keys too. */
+export const statusNow = (key: HiveKey): KeyStatus | undefined => listed([key])[0]?.status
 
 /** With the limits that hold, which an operator may have written into authorized_keys. */
 export function listed(recorded: HiveKey[], lines = authorizedLines()): ListedKey[] {
   const lineOf = new Map(lines.toReversed().map((line) => [line.key?.base64, line]))
   const keys: (NewKey & Partial<HiveKey>)[] = [...recorded, ...unrecordedKeys(recorded, lines, undefined)]
+  const commentedOut = commentedOutKeys(lines)
   return keys.map((key) => {
     const line = lineOf.get(key.publicKey.base64)
     const written = line && expiryOf(line)
@@ -39,7 +45,10 @@ export function listed(recorded: HiveKey[], lines = authorizedLines()): ListedKe
     return {
       name: key.name,
       kind: key.kind,
-      status: statusOf({ revokedAt: key.revokedAt, expiresAt }),
+      status:
+        !key.revokedAt && commentedOut.has(key.publicKey.base64)
+          ? 'disabled'
+          : statusOf({ revokedAt: key.revokedAt, expiresAt }),
       fingerprint: key.fingerprint ?? fingerprintOf(key.publicKey),
       created_at: key.createdAt ?? null,
       last_used_at: key.lastUsedAt ?? null,
@@ -56,7 +65,7 @@ function expiryOf(line: KeyLine): Date | undefined {
   return year ? new Date(`${year}-${month}-${day}T${hour}:${minute}:${second}${zone}`) : undefined
 }
 
-const COLOURS = { live: 'reset', expired: 'yellow', revoked: 'dim' } as const
+const COLOURS = { live: 'reset', expired: 'yellow', disabled: 'yellow', revoked: 'dim' } as const
 
 export function keyTable(keys: ListedKey[]): string {
   const header = ['NAME', 'KIND', 'STATUS', 'FINGERPRINT', 'AGE', 'LAST USE', 'LIMITS']

@@ -11,6 +11,7 @@ import type { Postgres } from '../postgres/admin.ts'
 import { authorizedLines } from './authorized.ts'
 import { generateKeyPair } from './key-pair.ts'
 import type { Limits } from './limits.ts'
+import { listed } from './listing.ts'
 import { SHARED_KEY_FILE, sharedKeyComment } from './mother-keys.ts'
 import { syncAuthorizedKeys } from './on-mother.ts'
 import { findKey, type HiveKey, listKeys } from './store.ts'
@@ -44,11 +45,17 @@ export async function revokeKey(postgres: Postgres, { fingerprint, name }: HiveK
 
 export function rotateSharedKey(postgres: Postgres): Promise<HiveKey> {
   return withHostLock(async () => {
+    const fromPattern = listed(await listKeys(postgres)).findLast(({ kind }) => kind === 'shared')?.from
     const pair = generateKeyPair(sharedKeyComment())
     // Should this run die here, the next one finds the file and authorizes it.
     writePrivate(SHARED_KEY_FILE, pair.privateKey)
     await syncAuthorizedKeys(postgres)
-    return (await findKey(postgres, fingerprintOf(pair.publicKey))) as HiveKey
+    const key = (await findKey(postgres, fingerprintOf(pair.publicKey))) as HiveKey
+    if (!fromPattern) return key
+    // The range outlives the key, as a node's does.
+    await setLimits(postgres, key, { fromPattern })
+    await syncAuthorizedKeys(postgres)
+    return key
   })
 }
 

@@ -1,6 +1,6 @@
 // The volumes of a disk, and which of them is the seed.
 import { printable } from '../../runtime/text.ts'
-import { type Disk, type Extent, readAt, sizeText } from './disk.ts'
+import { type Disk, type Extent, MIB, readAt, sizeText } from './disk.ts'
 import { type FatVolume, isSeed, readFat, SEED_LABEL } from './fat.ts'
 import { type Partition, readTable, type Table } from './tables.ts'
 
@@ -51,12 +51,20 @@ export async function describeVolumes(disk: Disk, layout: Layout): Promise<strin
     const facts = [
       sizeText(volume.size),
       volume.fat && 'FAT',
-      labels.length ? `label ${labels.join(' / ')}` : 'no label',
+      !volume.fat && (await foreignContent(disk, volume)),
+      labels.length ? `label ${labels.join(' / ')}` : volume.fat && 'no label',
     ]
     const name = volume.number ? `partition ${volume.number}` : 'no partition table'
     lines.push(printable(`${name}: ${facts.filter(Boolean).join(', ')}`))
   }
   return lines
+}
+
+/** A volume whose label we can't read must not look empty to somebody who is about to erase it. */
+async function foreignContent(disk: Disk, volume: Volume): Promise<string> {
+  const head = await readAt(disk, volume.offset, Math.min(volume.size, MIB))
+  const kind = { 'EXFAT   ': 'exFAT', 'NTFS    ': 'NTFS' }[head.toString('latin1', 3, 11)]
+  return kind ? `HOLDS DATA (${kind})` : head.some((byte) => byte !== head[0]) ? 'HOLDS DATA' : 'blank'
 }
 
 /** A file system's magic and where it lies, then where its label lies and how long that is. */

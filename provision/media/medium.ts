@@ -1,5 +1,5 @@
 // A place that is about to get a seed: a folder, an image or a device.
-import { open, rm, stat, truncate } from 'node:fs/promises'
+import { chmod, open, rm, stat, truncate } from 'node:fs/promises'
 import { printable } from '../../runtime/text.ts'
 import { type Devices, localDevices } from './devices.ts'
 import { MIB, sizeText } from './disk.ts'
@@ -47,7 +47,19 @@ export function openFolder(folder: string): Medium {
 export async function openImage(path: string, options: MediumOptions = {}): Promise<Medium> {
   const info = await stat(path).catch(() => undefined)
   if (info && !info.isFile()) throw new Error(`${path} is not an image file. A folder takes --to, and a disk --device.`)
-  return info?.size ? await openVolume(path, options) : newImage(path, Boolean(info), options.devices ?? localDevices())
+  const medium = info?.size
+    ? await openVolume(path, options)
+    : newImage(path, Boolean(info), options.devices ?? localDevices())
+  if (!info || !(info.mode & 0o077)) return medium
+  return {
+    ...medium,
+    async prepare() {
+      const target = await medium.prepare()
+      // It is about to hold a private key. Some file systems have no modes to set.
+      await chmod(path, info.mode & 0o700).catch(() => console.error(`warning: other accounts can read ${path}`))
+      return target
+    },
+  }
 }
 
 export async function openDevice(path: string, options: MediumOptions = {}): Promise<Medium> {

@@ -5,7 +5,7 @@ import { printable } from '../../runtime/text.ts'
 import { kitCommand } from '../cli/spelling.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { generateKeyPair, type KeyPair } from '../keys/key-pair.ts'
-import { lastUse, statusOf } from '../keys/listing.ts'
+import { lastUse, statusNow } from '../keys/listing.ts'
 import { exportableSharedKey } from '../keys/shared-key.ts'
 import { commentFor, findKey, type HiveKey } from '../keys/store.ts'
 import type { Postgres } from '../postgres/admin.ts'
@@ -36,13 +36,13 @@ export async function chooseKey(
   if (wish.shared) {
     const shared = await exportableSharedKey(postgres)
     const record = await findKey(postgres, fingerprintOf(shared.publicKey))
-    if (record && statusOf(record) === 'expired') {
+    if (record && statusNow(record) === 'expired') {
       throw new Error(`The shared key ${record.name} has expired. Make a new one: ${kitCommand('keys', 'rotate')}`)
     }
     const questions = shared.publicKey.base64 === pair?.publicKey.base64 ? {} : replacing('the shared key')
     return { action: 'share', name: record?.name ?? shared.publicKey.comment, pair: shared, held, questions }
   }
-  if (pair && held?.kind === 'node' && statusOf(held) === 'live' && (wish.node ?? held.name) === held.name) {
+  if (pair && held?.kind === 'node' && statusNow(held) === 'live' && (wish.node ?? held.name) === held.name) {
     return { action: 'keep', name: held.name, pair, held, questions: {} }
   }
   const name = wish.node ?? (await formerName(postgres, held)) ?? (await unusedName(postgres))
@@ -53,7 +53,7 @@ export async function chooseKey(
 function describe(pair: KeyPair | undefined, held: HiveKey | undefined): string {
   if (!pair) return 'a key that is damaged or has a passphrase'
   if (!held) return `a key that this mother does not know (${fingerprintOf(pair.publicKey)})`
-  return `the ${statusOf(held)} ${held.kind === 'shared' ? 'shared ' : ''}key ${held.name}`
+  return `the ${statusNow(held)} ${held.kind === 'shared' ? 'shared ' : ''}key ${held.name}`
 }
 
 /** A stick whose key has ended gets its name back, unless another stick has that by now. */
@@ -71,7 +71,7 @@ async function unusedName(postgres: Postgres): Promise<string> {
 async function takeover(postgres: Postgres, name: string, held: HiveKey | undefined): Promise<KeyChoice['questions']> {
   const holder = await findKey(postgres, name)
   if (holder) {
-    if (statusOf(holder) !== 'live' || holder.fingerprint === held?.fingerprint) return {}
+    if (statusNow(holder) !== 'live' || holder.fingerprint === held?.fingerprint) return {}
     const question = `${name} has a live key on another seed (${lastUse(holder)}). Revoke that, and give its name, row and costs to this one?`
     return { [holder.fingerprint]: question }
   }

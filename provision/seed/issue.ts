@@ -8,7 +8,7 @@ import { withHostLock } from '../host/lock.ts'
 import { hostKeys } from '../host/sshd.ts'
 import { authorizedText } from '../keys/authorized.ts'
 import { hasLimits, type Limits } from '../keys/limits.ts'
-import { limitsText, listed, statusOf } from '../keys/listing.ts'
+import { limitsText, listed, statusNow } from '../keys/listing.ts'
 import { setLimits } from '../keys/manage.ts'
 import { syncAuthorizedKeys } from '../keys/on-mother.ts'
 import { findKey, issueNodeKey } from '../keys/store.ts'
@@ -17,7 +17,7 @@ import type { Postgres } from '../postgres/admin.ts'
 import { chooseKey, type KeyChoice } from './choose-key.ts'
 import { type MotherIdentity, seedContents, thisMother } from './contents.ts'
 import { currentSeed, readSeed, type SeedFiles, writeSeed } from './files.ts'
-import { addressIn, motherBlock, pinnedKeys } from './mother-of.ts'
+import { addressIn, motherBlock } from './mother-of.ts'
 import { confirmErasing } from './target.ts'
 
 export interface SeedRequest {
@@ -43,8 +43,8 @@ export async function issueSeed(postgres: Postgres, medium: Medium, request: See
   // Throws now if the file can't be touched, before the seed is.
   authorizedText()
   // People answer slowly, so they are asked before the lock is taken. Under it, only what changed meanwhile is asked.
-  await settle()
-  const mother = await motherFor(medium, request.address)
+  const { held } = (await settle()).choice
+  const mother = await motherFor(medium, request.address, held !== undefined)
   await confirmErasing(medium, request.yes)
 
   return await withHostLock(async () => {
@@ -60,10 +60,14 @@ export async function issueSeed(postgres: Postgres, medium: Medium, request: See
 }
 
 /** A seed of this mother keeps its address, which the operator may have chosen. */
-async function motherFor({ current }: Medium, address: string | undefined): Promise<MotherIdentity> {
+async function motherFor(
+  { current }: Medium,
+  address: string | undefined,
+  hasOurKey: boolean,
+): Promise<MotherIdentity> {
   const seed = (current && (await readSeed(current).catch(() => undefined))) ?? {}
   const own = (await hostKeys()).map(({ base64 }) => base64)
-  const isOurs = pinnedKeys(seed).some(({ base64 }) => own.includes(base64))
+  const isOurs = hasOurKey || own.some((base64) => seed.knownHosts?.includes(base64))
   return await thisMother(address ?? (isOurs ? addressIn(motherBlock(seed)) : undefined))
 }
 
@@ -85,7 +89,7 @@ function report(place: string, choice: KeyChoice, mother: MotherIdentity, limits
   const origin = { issue: 'new', keep: 'kept', share: 'shared' }[action]
   const limited = limitsText({ expires_at: limits.expiresAt ?? null, from: limits.fromPattern ?? null })
   // It may have been copied to a stick from here, so it is not revoked unasked.
-  const leftLive = held?.kind === 'node' && held.name !== name && statusOf(held) === 'live'
+  const leftLive = held?.kind === 'node' && held.name !== name && statusNow(held) === 'live'
   return [
     `Wrote the seed to ${place}, and read it back.`,
     `  key     ${name} (${origin}) ${fingerprintOf(pair.publicKey)}`,

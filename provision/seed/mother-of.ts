@@ -1,7 +1,9 @@
 // What a seed says about its mother.
+
 import { decodeText } from '../../runtime/text.ts'
 import { linesOf } from '../formats/lines.ts'
 import { type PublicKey, parsePublicKey } from '../formats/public-key.ts'
+import { opensMother } from '../formats/ssh-config.ts'
 import type { SeedFiles } from './files.ts'
 
 const textOf = (file: Buffer | undefined): string =>
@@ -13,7 +15,7 @@ const textOf = (file: Buffer | undefined): string =>
 export function motherBlock({ config }: SeedFiles): string | undefined {
   const blocks = textOf(config).split(/^(?=[ \t]*(?:host|match)[ \t=])/im)
   return blocks
-    .find((block) => /^[ \t]*host[ \t=]+mother[ \t]*(\n|$)/i.test(block))
+    .find((block) => opensMother(block.split('\n', 1)[0] ?? ''))
     ?.trim()
     .concat('\n')
 }
@@ -24,7 +26,7 @@ export function pinnedKeys({ knownHosts }: SeedFiles): PublicKey[] {
 
 /** In the form that --address takes. */
 export function addressIn(block = ''): string | undefined {
-  const host = /^\s*hostname[ \t=]+([\w.:-]+)[ \t]*$/im.exec(block)?.[1]
-  const port = /^\s*port[ \t=]+(\d+)[ \t]*$/im.exec(block)?.[1] ?? 22
+  const host = /^\s*hostname[ \t=]+"?([\w.:-]+)"?([ \t]+#.*)?$/im.exec(block)?.[1]
+  const port = /^\s*port[ \t=]+(\d+)([ \t]+#.*)?$/im.exec(block)?.[1] ?? 22
   return host && `${host.includes(':') ? `[${host}]` : host}:${port}`
 }

@@ -60,11 +60,15 @@ export async function confirmErasing({ erases }: Medium, yes: boolean): Promise<
 /** A new folder is fine for an export. Where sticks get mounted, it would only look like a seeded stick. */
 function checkedFolder(path: string): string {
   const folder = resolve(path)
+  const mountBase = /^\/(mnt|media|run\/media|Volumes)(?=\/|$)/.exec(folder)?.[0]
   if (existsSync(folder)) {
-    if (statSync(folder).isDirectory()) return folder
-    throw new Error(`${folder} is not a folder. A file takes --image, and a disk --device.`)
+    const stats = statSync(folder)
+    if (!stats.isDirectory()) throw new Error(`${folder} is not a folder. A file takes --image, and a disk --device.`)
+    if (mountBase && stats.dev === statSync(dirname(mountBase)).dev)
+      throw new Error(`Nothing is mounted at ${folder}. Mount the stick, or export to another folder.`)
+    return folder
   }
-  if (/^\/(mnt|media|run\/media|Volumes)\//.test(folder) || !existsSync(dirname(folder))) {
+  if (mountBase || !existsSync(dirname(folder))) {
     throw new Error(`The folder ${folder} does not exist. Is the stick mounted?`)
   }
   return folder

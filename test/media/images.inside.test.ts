@@ -100,7 +100,9 @@ test('only a blank disk gets a table', async () => {
     { start: 2048, size: 39 * 2048, type: 'c' },
   ])
   sh('truncate -s 40M ext.img; mke2fs -q -L holiday ext.img')
-  await expect(openImage('ext.img', { format: true })).rejects.toThrow(/neither blank nor FAT[\s\S]*label holiday/)
+  await expect(openImage('ext.img', { format: true })).rejects.toThrow(
+    /neither blank nor FAT[\s\S]*HOLDS DATA, label holiday/,
+  )
 })
 
 test('a device that is a partition is formatted whole, and gets no table', async () => {

@@ -106,7 +106,9 @@ test('from= and an expiry hold, and can be changed', async () => {
 
 test('after rotate the old shared key works until it is revoked', async () => {
   const old = await stick('seed')
+  await on.keys(`limit '${await on.fingerprintIn('seed')}' --allow-from 127.0.0.1`)
   const { name, fingerprint, previous } = await on.keys('rotate')
+  expect((await on.keys('list')).keys.find((key) => key.name === name).from).toBe('127.0.0.1')
   expect(name).toMatch(/^mother-mcp-\d{8}/)
   await on.seed('fresh', '--shared')
   expect(await on.fingerprintIn('fresh')).toBe(fingerprint)
@@ -139,6 +141,29 @@ test('concurrent provisioning, seeding, rotating and revoking lose no key line',
   const text = await host.read(AUTHORIZED_KEYS)
   expect(text.match(/(?<=--key )[^"]+/g).sort()).toEqual(live.map(([, fingerprint]) => fingerprint).sort())
   expect(text).toContain(foreign)
+})
+
+test('seeding again replaces a key that its line shuts out, and keeps the address however it is spelled', async () => {
+  await on.seed('edited', '--node edited --address 100.64.0.1:2222')
+  const config = '/root/edited/colibri/ssh/config'
+  for (const prefix of ['# ', 'expiry-time="20200101",']) {
+    await host.sh(
+      `sed -i '/^command.*colibri-node:edited$/s/^/${prefix}/' ${AUTHORIZED_KEYS} && sed -i 's/^Host mother$/& # hive/' ${config}`,
+    )
+    expect(await host.sh('colibri-bridge seed --to /root/edited --yes')).toMatch(
+      /edited \(new\).*100.64.0.1, port 2222/s,
+    )
+  }
+})
+
+test('a mount point with nothing on it gets no key, and an image that gets one is closed to others', async () => {
+  const before = await on.liveKeys()
+  const unmounted = await host.run('mkdir /mnt/stick && colibri-bridge seed --to /mnt/stick --node ada --yes')
+  expect(unmounted).toMatchObject({ code: 1, stderr: expect.stringContaining('Nothing is mounted') })
+  expect(await on.liveKeys()).toBe(before)
+  await host.sh('mount -t tmpfs stick /mnt/stick && colibri-bridge seed --to /mnt/stick')
+  await host.sh('install -m 644 /dev/null /tmp/open.img && colibri-bridge seed --image /tmp/open.img --node imaged')
+  expect(await host.sh('stat -c %a /tmp/open.img')).toBe('600')
 })
 
 test('an unknown name fails, and an unknown action is wrong usage', async () => {
