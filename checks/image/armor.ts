@@ -14,7 +14,8 @@ export function armoredKey(text: string): Key | undefined {
   const ended = /^-+ ?END /.test(rest.slice(end, end + 12))
   const body = end < 0 ? rest : rest.slice(0, end)
   if (body.length < 40) return undefined
-  for (const reading of new Set([body, undecorated(body)])) {
+  // Undecorated first: `//` and `+` pass for base64, and an encrypted key would not show the damage.
+  for (const reading of new Set([undecorated(body), body])) {
     const plain = unescaped(reading)
     const base64 = plain.replace(HEADER, '')
     const key = keyIn({

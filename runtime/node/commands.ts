@@ -91,10 +91,14 @@ async function reportCost(settings: Settings): Promise<boolean> {
     file = spool.add(reports)
   } catch (error) {
     const unspooled = `the spool, which is for ${ACCOUNT} and root, cannot be written (${messageOf(error)})`
-    await reachMother(patienceOf(settings, BY_HAND), { lasting: true })
+    await reachMother(patienceOf(settings, BY_HAND), { lasting: false })
       .report(reports)
       .catch((failure) => {
-        throw new Error(`no report was taken: ${unspooled}, and ${messageOf(failure)}`)
+        // Only the answer may have been lost. With their ids, they count once however often they are sent.
+        console.log(reports.join('\n'))
+        throw new Error(
+          `the reports may not have arrived: ${unspooled}, and ${messageOf(failure)}. Send those on stdout again.`,
+        )
       })
     warn(unspooled)
     print({ delivered: reports.length, waiting: 0, refused: 0 })

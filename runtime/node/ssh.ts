@@ -1,6 +1,6 @@
 // Calling mother with the stock ssh client.
 import { accessSync, constants } from 'node:fs'
-import { basename } from 'node:path'
+import { basename, dirname } from 'node:path'
 import { codeOf } from '../errors.ts'
 import type { ServerEntry } from '../mcp/registry.ts'
 import { ACCOUNT, NODE_KEY } from '../names.ts'
@@ -44,12 +44,26 @@ export function guardOptions(config: string): string[] {
   return ['-T', ...['BatchMode=yes', ...amendments].flatMap((option) => ['-o', option])]
 }
 
+/** ssh gives up where it cannot make its control socket, as on a read-only disk. */
+function socketOptions(config: string): string[] {
+  const socket = /^controlpath (.*)$/im.exec(config)?.[1]
+  try {
+    if (socket) accessSync(dirname(socket), constants.W_OK)
+    return []
+  } catch {
+    return ['-o', 'ControlMaster=no']
+  }
+}
+
 let guards: Promise<string[]> | undefined
 
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
 export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
   if (args?.includes(NODE_KEY)) requireKey()
-  guards ??= runChild('ssh', ['-G', MOTHER_DESTINATION], CONFIG_TIMEOUT_MS).then(({ stdout }) => guardOptions(stdout))
+  guards ??= runChild('ssh', ['-G', MOTHER_DESTINATION], CONFIG_TIMEOUT_MS).then(({ stdout }) => [
+    ...socketOptions(stdout),
+    ...guardOptions(stdout),
+  ])
   return [...(await guards), ...(args ?? [])]
 }
 

@@ -45,6 +45,13 @@ test('a report with a report_id counts once for its sender, and one without alwa
   expect((await caller.report({ task_id: 'once' }, { task_id: 'once' })).stdout).toBe('INSERT 0 2\n')
 })
 
+test('a report with a UUID counts once also when its node gets another key between two tries', async () => {
+  const report = { report_id: crypto.randomUUID(), machine_id: 'm' }
+  await host.sh('colibri-bridge seed --to /root/own --node own')
+  expect((await caller.report(report)).stdout).toBe('INSERT 0 1\n')
+  expect((await (await callerWith(host, '/root/own')).report(report)).stdout).toBe('INSERT 0 0\n')
+})
+
 test('a report is linked when its node registers, and never to a guess', async () => {
   const from = (machine_id) => ({ task_id: 'link', node_hostname: 'twin', machine_id })
   await caller.report(from(undefined), from('a'), from('b\n'))

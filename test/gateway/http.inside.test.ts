@@ -64,6 +64,7 @@ test.each([
   [{ method: 'GET', path: '/readyz', headers: { host: 'pod:8080' } }, 200, /^ok$/],
   [{ path: '/mcp/' }, 200, /instructions/],
   [{ path: '/other' }, 404, /\/mcp/],
+  [{ method: 'GET' }, 405, /not allowed/],
   [{ method: 'PUT' }, 405, /not allowed/],
   [{ body: '{' }, 400, /not JSON/],
   [{ body: '{"jsonrpc": "2.0", "id": 1, "method": "ping"}' }, 400, /initialize first/],

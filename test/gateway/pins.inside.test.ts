@@ -7,6 +7,7 @@ import {
   readFileSync,
   rmSync,
   statSync,
+  symlinkSync,
   utimesSync,
   writeFileSync,
 } from 'node:fs'
@@ -15,6 +16,7 @@ import { promisify } from 'node:util'
 import ssh2 from 'ssh2'
 import { beforeAll, beforeEach, expect, test } from 'vitest'
 import { setLogLevel } from '../../runtime/gateway/log.ts'
+import { readPinFile } from '../../runtime/gateway/pins/file.ts'
 import { openPinStore } from '../../runtime/gateway/pins/store.ts'
 import { addUser, BUNDLE, connectAs, fingerprint, listen, makeKey, scratch, startGateway, startSshd } from './rig.ts'
 
@@ -137,4 +139,10 @@ test('a pin that cannot be saved stops the call', async () => {
   const unprivileged = await startGateway({ HOST_KEY_STORE_PATH: '/etc/pins.json' }, undefined, { uid: user.uid })
   const { error } = await (await connectAs(unprivileged, user, sshd)).run('true')
   expect(error.message).toContain('cannot be saved in the pin file /etc/pins.json')
+})
+
+test('a pin file that is a link to nowhere is no empty store', () => {
+  const link = `${scratch()}/pins.json`
+  symlinkSync('/unmounted/pins.json', link)
+  expect(() => readPinFile(link)).toThrow('cannot be read')
 })

@@ -1,4 +1,5 @@
 // The gateway runs in this process here, so that its clock can be faked.
+import { writeFileSync } from 'node:fs'
 import { afterEach, beforeAll, describe, expect, test, vi } from 'vitest'
 import { startGateway } from '../../runtime/gateway/gateway.ts'
 import { readSettings } from '../../runtime/gateway/settings.ts'
@@ -119,4 +120,27 @@ describe('limits', () => {
     await expect(client.ping()).rejects.toMatchObject({ code: 404 })
     await connect(small)
   })
+})
+
+test("a request with the id of a running call is refused, so that it cannot get that call's output", async () => {
+  const post = (body, more = {}) =>
+    fetch(gateway.url, {
+      method: 'POST',
+      headers: { 'content-type': 'application/json', accept: 'application/json, text/event-stream', ...more },
+      body: JSON.stringify({ jsonrpc: '2.0', id: 7, ...body }),
+    })
+  const params = { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'test', version: '1' } }
+  const opened = await post({ method: 'initialize', params })
+  await opened.text()
+  const session = { 'mcp-session-id': opened.headers.get('mcp-session-id') }
+  const done = `${scratch()}.done`
+  const command = `until [ -e ${done} ]; do sleep 0.05; done; whoami`
+  const running = await post(
+    { method: 'tools/call', params: { name: 'ssh_exec', arguments: { command, ...login } } },
+    { ...session, ...headers },
+  )
+  expect((await post({ method: 'ping' }, session)).status).toBe(400)
+  writeFileSync(done, '')
+  expect(await running.text()).toContain('ann')
+  expect((await post({ method: 'ping' }, session)).status).toBe(200)
 })

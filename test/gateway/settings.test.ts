@@ -38,6 +38,7 @@ test.each([
 test.each([
   ['HOST.example.', 'host.example:22'],
   ['[0:0::1]', '::1:22'],
+  ['::FFFF:127.0.0.1', '127.0.0.1:22'],
   ['127.1', '127.0.0.1:22'],
   ['FE80::1%eth0', 'fe80::1%eth0:22'],
   ['bücher.example', 'xn--bcher-kva.example:22'],

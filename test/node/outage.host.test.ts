@@ -1,7 +1,7 @@
 // These mostly wait, so they run side by side, each on a node of its own.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { callerWith, costReport, registration } from '../host/calls.ts'
+import { callerWith, costReport, registration, toolCall } from '../host/calls.ts'
 import { START_POSTGRES, STOP_POSTGRES } from '../host/images.ts'
 import { MOTHER_ADDRESS } from '../host/network.ts'
 import { agentOn, SPOOL, SSH_DIR, standIn, startHive } from './hive.ts'
@@ -119,4 +119,18 @@ test.concurrent('cloned sticks that boot at once all get a row, from a mother wh
   expect((await agent.register({ hostname: 'clawdie-live' })).hostname).toMatch(/^clawdie-live-/)
   await agent.client.close()
   await own.stop()
+})
+
+test('on a read-only disk, a report goes straight to mother, and an agent gets through', async () => {
+  const node = await hive.node()
+  await node.sh('mount --bind -o ro /var/db/colibri /var/db/colibri')
+  expect(JSON.parse((await report(node, { task_id: 'read-only' })).stdout).delivered).toBe(1)
+  const call = toolCall('colibri_external_mcp_list_tools', { server: 'mother' })
+  expect(await node.sh('colibri-mcp', call)).toContain('node_register')
+})
+
+test('a key that was there already counts as named, once --seed gives it', async () => {
+  const node = await hive.node()
+  await node.sh('rm /var/db/colibri-bridge/installed.json')
+  expect(await node.sh('colibri-bridge node --seed /root/seed')).toContain('keep this key even when')
 })

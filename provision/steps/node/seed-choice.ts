@@ -13,6 +13,7 @@ import { recall, remember } from '../../host/state.ts'
 import { type KeyPair, readKeyPair } from '../../keys/key-pair.ts'
 import { findSeed } from '../../media/find.ts'
 import { SEED_FILES } from '../../seed/contents.ts'
+import type { Change } from '../step.ts'
 
 const NAMED_KEY = 'node key from a named seed'
 const RESEED_ADVICE = `Write the seed again on mother, then run: ${kitCommand('node', '--seed', 'DIR')}`
@@ -54,9 +55,11 @@ export async function chooseSeed(place?: string): Promise<SeedChoice> {
 }
 
 /** Notes that the operator gave this key by hand, unless it is the attached seed's, which the host then follows. */
-export async function rememberNamedKey({ publicKey }: KeyPair): Promise<void> {
+export async function namedKeyChanges({ publicKey }: KeyPair): Promise<Change[]> {
   const attached = (await readSeed().catch(() => undefined))?.seed?.key.publicKey
-  remember(NAMED_KEY, attached?.base64 === publicKey.base64 ? undefined : fingerprintOf(publicKey))
+  const named = attached?.base64 === publicKey.base64 ? undefined : fingerprintOf(publicKey)
+  const summary = named ? 'keep this key even when a stick with another is attached' : 'follow the attached seed'
+  return recall(NAMED_KEY) === named ? [] : [{ summary, apply: () => remember(NAMED_KEY, named) }]
 }
 
 /** Undefined also for a damaged one. */

@@ -14,7 +14,7 @@ import { passesStrictModes } from '../account.ts'
 import { sshFolderChanges } from '../authorized-keys.ts'
 import { fileChanges, removalChanges } from '../file-changes.ts'
 import type { Change, Inspection, Step } from '../step.ts'
-import { chooseSeed, installedKey, keyIn, rememberNamedKey, type SeedChoice, textIn } from './seed-choice.ts'
+import { chooseSeed, installedKey, keyIn, namedKeyChanges, type SeedChoice, textIn } from './seed-choice.ts'
 
 export interface SeedOptions {
   /** A folder, an image or a device. Without it, the attached seed partition. */
@@ -64,15 +64,13 @@ async function inspectKey({ seed, remark }: SeedChoice, options: SeedOptions): P
     noDiff: true,
   })
   const changes = [...(await sshFolderChanges()), ...staleHalfChanges(key)]
+  if (options.seed) changes.push(...(await namedKeyChanges(key)))
   const old = installedKey()?.publicKey
   if (write && seed && old?.base64 !== key.publicKey.base64) {
     changes.push({
       summary: `import the key ${fingerprintOf(key.publicKey)} from ${seed.name}`,
       question: old && `This host has another key, ${fingerprintOf(old)}. Replace it with the one in ${seed.name}?`,
-      async apply() {
-        if (options.seed) await rememberNamedKey(key)
-        await write.apply()
-      },
+      apply: write.apply,
     })
   } else if (write) changes.push(write)
   return { changes, notes }

@@ -27,7 +27,8 @@ export function createRoutes({ settings, pins, admission }: Shared, guard: Guard
       if (method === 'OPTIONS') return void response.writeHead(204).end()
     }
     guard.checkToken(headers)
-    if (method !== 'POST' && method !== 'GET' && method !== 'DELETE') throw new Refusal(405, 'Method not allowed.')
+    // A standing GET stream would carry nothing of ours, and would keep its headers, the key among them, in memory.
+    if (method !== 'POST' && method !== 'DELETE') throw new Refusal(405, 'Method not allowed.')
     const body = method === 'POST' ? await readJson(request, settings.maxBodyBytes) : undefined
     await sessions.handle(request, response, body)
   }
@@ -37,7 +38,7 @@ export function createRoutes({ settings, pins, admission }: Shared, guard: Guard
       if (!(error instanceof Refusal)) log('error', 'request_failed', { reason: messageOf(error) })
       const refusal = error instanceof Refusal ? error : new Refusal(500, 'Internal error.', -32603)
       const { status, message } = refusal
-      const routine = status === 400 || status === 404
+      const routine = [400, 404, 405].includes(status)
       log(routine ? 'debug' : 'warning', 'refused', { status, reason: message, peer: request.socket.remoteAddress })
       if (response.headersSent) response.destroy()
       else refuse(response, refusal)
@@ -50,7 +51,7 @@ function answerProbe(response: ServerResponse, problem: string | undefined): voi
 
 function allowOrigin({ headers }: IncomingMessage, response: ServerResponse): void {
   response.setHeader('access-control-allow-origin', headers.origin ?? '')
-  response.setHeader('access-control-allow-methods', 'GET, POST, DELETE')
+  response.setHeader('access-control-allow-methods', 'POST, DELETE')
   response.setHeader('access-control-allow-headers', headers['access-control-request-headers'] ?? '')
   response.setHeader('access-control-expose-headers', 'mcp-session-id')
   response.setHeader('vary', 'origin')

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js'
-import { isInitializeRequest } from '@modelcontextprotocol/sdk/types.js'
+import { isInitializeRequest, isJSONRPCRequest, type RequestId } from '@modelcontextprotocol/sdk/types.js'
 import { log } from '../log.ts'
 import type { Shared } from '../tool/run.ts'
 import { createServer } from '../tool/server.ts'
@@ -15,6 +15,14 @@ export interface Sessions {
 interface Session {
   transport: StreamableHTTPServerTransport
   touch(): void
+  /** Once for an open response, and once more for a running call, which outlives a dropped response. */
+  idsInUse: RequestId[]
+}
+
+/** Returns the function that lets go. */
+function hold(ids: RequestId[], id: RequestId): () => void {
+  ids.push(id)
+  return () => void ids.splice(ids.indexOf(id), 1)
 }
 
 export function openSessions(shared: Shared): Sessions {
@@ -40,8 +48,16 @@ export function openSessions(shared: Shared): Sessions {
       if (!id) return initialize(request, response, body)
       const session = sessions.get(String(id))
       if (!session) throw new Refusal(404, 'Session not found. Send initialize to start a new one.', -32001)
-      // A client that only holds its event stream open is idle.
-      if (request.method === 'POST') session.touch()
+      session.touch()
+      const ids = [body]
+        .flat()
+        .filter(isJSONRPCRequest)
+        .map((each) => each.id)
+      // The SDK routes an answer by its id alone, so a second request would get the first one's output.
+      if (ids.some((each) => session.idsInUse.includes(each))) {
+        throw new Refusal(400, 'A request with this id is still running in this session.')
+      }
+      for (const each of ids) response.once('close', hold(session.idsInUse, each))
       await session.transport.handleRequest(request, response, body)
     },
     closeAll: () => Promise.all([...sessions.values()].map(({ transport }) => transport.close())),
@@ -63,13 +79,15 @@ async function startSession(id: string, shared: Shared, sessions: Map<string, Se
     sessions.delete(id)
     log('debug', 'session_closed', { sessions: sessions.size })
   }
-  const session = { transport, touch }
+  const session: Session = { transport, touch, idsInUse: [] }
   sessions.set(id, session)
   log('debug', 'session_opened', { sessions: sessions.size })
 
   const server = createServer(shared, (requestId, cancelled) => {
     runningCalls++
+    const release = hold(session.idsInUse, requestId)
     return () => {
+      release()
       runningCalls--
       touch()
       // A cancelled call gets no answer, and the SDK would leave its response open for good.

@@ -1,6 +1,6 @@
 // The pin file: flat JSON from "host:port" to a fingerprint.
 import { randomUUID } from 'node:crypto'
-import { readFileSync } from 'node:fs'
+import { lstatSync, readFileSync } from 'node:fs'
 import { mkdir, open, realpath, rename, rm, rmdir, stat } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -20,7 +20,8 @@ export function readPinFile(path: string): PinFile {
   try {
     text = decodeText(readFileSync(path))
   } catch (error) {
-    if (codeOf(error) === 'ENOENT') return {}
+    // A link that leads nowhere may be a volume that is not mounted.
+    if (codeOf(error) === 'ENOENT' && !lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return {}
     throw new Error(`The pin file ${path} cannot be read: ${messageOf(error)}`)
   }
   const damaged = (cause: string): Error =>

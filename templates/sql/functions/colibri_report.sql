@@ -27,6 +27,10 @@ BEGIN
        jsonb_populate_record(NULL::task_costs, jsonb_build_object(
          'task_id', report -> 'task_id', 'provider', report -> 'provider', 'model', report -> 'model',
          'screenshot_uuid', nullif(report ->> 'screenshot_uuid', ''))) AS typed
+  -- A node may get another key between two tries. Nobody can guess a UUID, so one is known under any key.
+  WHERE (SELECT true FROM task_costs AS stored
+         WHERE length(report ->> 'report_id') = 36 AND stored.report_id = report ->> 'report_id'
+           AND stored.machine_id = machine LIMIT 1) IS NULL
   ON CONFLICT (report_id, node_hostname, coalesce(key_name, ''), coalesce(machine_id, '')) WHERE report_id IS NOT NULL
   DO NOTHING;
   GET DIAGNOSTICS added = ROW_COUNT;
