@@ -1,7 +1,9 @@
 // Keys in OpenSSL's formats: PKCS#1, SEC 1, DSA and PKCS#8.
+
 import { createPrivateKey, createPublicKey, type KeyObject } from 'node:crypto'
+import { fingerprintOf } from '../../runtime/fingerprint.ts'
 import type { Key } from './formats.ts'
-import { type DerValue, derChildren, derValue, fingerprintOf, sshBlob } from './wire.ts'
+import { type DerValue, derChildren, derValue, sshBlob } from './wire.ts'
 
 const [INTEGER, OCTETS, OID, SEQUENCE] = [0x02, 0x04, 0x06, 0x30]
 const SSH_CURVES: Record<string, string> = { prime256v1: 'nistp256', secp384r1: 'nistp384', secp521r1: 'nistp521' }

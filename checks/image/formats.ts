@@ -1,6 +1,7 @@
 // Decides whether the content of a block is a key. A marker alone is none: OpenSSH's own programs hold those.
+import { fingerprintOf } from '../../runtime/fingerprint.ts'
 import { derKey } from './der-keys.ts'
-import { fingerprintOf, sshStrings } from './wire.ts'
+import { sshStrings } from './wire.ts'
 
 export interface Key {
   kind: string

@@ -1,4 +1,5 @@
 import chalk from 'chalk'
+import { counted } from '../../provision/cli/wording.ts'
 import { sizeText } from '../../provision/media/disk.ts'
 import { printable } from '../../runtime/text.ts'
 import type { Key } from './formats.ts'
@@ -41,18 +42,17 @@ export function judge({ keys, unseen, files, bytes }: Report, allow: string[], a
 
 export function verdictText({ ok, findings, allowed, unseen, files, bytes }: Verdict): string {
   const keyLine = (key: Place & Key): string => `${placeText(key)}: ${printable(key.kind)}, ${key.fingerprint}`
-  const count = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? '' : 's'}`
   return [
     ...allowed.map((key) => `${chalk.dim('allowed    ')} ${keyLine(key)}`),
     ...findings.map((key) => `${chalk.red('private key')} ${keyLine(key)}`),
     ...unseen.map((place) => `${chalk.yellow('not checked')} ${placeText(place)}: ${printable(place.reason)}`),
     ok &&
-      `${chalk.green('pass:')} no ${allowed.length ? 'other ' : ''}private key in ${count(files, 'file')}, ${sizeText(bytes)}`,
+      `${chalk.green('pass:')} no ${allowed.length ? 'other ' : ''}private key in ${counted(files, 'file')}, ${sizeText(bytes)}`,
     findings.length > 0 &&
-      `${chalk.red('fail:')} ${count(findings.length, 'private key')}. Remove each and build the image anew, or accept a harmless one with --allow FINGERPRINT.`,
+      `${chalk.red('fail:')} ${counted(findings.length, 'private key')}. Remove each and build the image anew, or accept a harmless one with --allow FINGERPRINT.`,
     findings.some(({ inSeed }) => inSeed) && 'For a personal stick, --allow-seed accepts the seed partition.',
     unseen.length > 0 &&
-      `${chalk.red('fail:')} ${count(unseen.length, 'place')} could not be checked. For an image, check the staging tree that it was built from. In a tree, --skip PATH leaves one out.`,
+      `${chalk.red('fail:')} ${counted(unseen.length, 'place')} could not be checked. For an image, check the staging tree that it was built from. In a tree, --skip PATH leaves one out.`,
   ]
     .filter(Boolean)
     .join('\n')

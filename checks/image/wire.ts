@@ -1,9 +1,4 @@
 // The two binary encodings that keys come in. Readers throw a RangeError on bytes that end too soon.
-import { createHash } from 'node:crypto'
-
-export function fingerprintOf(bytes: Buffer): string {
-  return `SHA256:${createHash('sha256').update(bytes).digest('base64').replace(/=+$/, '')}`
-}
 
 function take(bytes: Buffer, at: number, length: number): Buffer {
   if (at + length > bytes.length) throw new RangeError('cut short')

@@ -1,10 +1,12 @@
 // What the provisioning commands share: their flags, their run, and their report.
+
 import chalk from 'chalk'
 import { printable } from '../../runtime/text.ts'
 import { withHostLock } from '../host/lock.ts'
 import { converge, failure, plan, resultOf, type StepResult } from '../steps/converge.ts'
 import type { Change, Step } from '../steps/step.ts'
 import { EXIT, JSON_FLAG, printJson, YES_FLAG } from './command.ts'
+import { counted } from './wording.ts'
 
 export const PROVISION_FLAGS = {
   check: { help: 'print what would change, and change nothing (exit 3 if anything would)' },
@@ -45,7 +47,7 @@ export async function provision(
 
   const [failed] = withStatus('failed')
   const changed = results.filter(({ status, changes }) => status === 'pending' || changes.length > 0).length
-  const count = `${changed} ${changed === 1 ? 'step' : 'steps'}`
+  const count = counted(changed, 'step')
   if (flags.json) {
     const shown = results.map((result) => ({
       ...result,

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { fingerprintOf as fingerprintOfBytes } from '../../runtime/fingerprint.ts'
 
 export interface PublicKey {
   type: string
@@ -19,5 +19,5 @@ export function keyText({ type, base64 }: PublicKey): string {
 
 /** As `ssh-keygen -l` prints it. */
 export function fingerprintOf({ base64 }: Pick<PublicKey, 'base64'>): string {
-  return `SHA256:${createHash('sha256').update(base64, 'base64').digest('base64').replace(/=+$/, '')}`
+  return fingerprintOfBytes(Buffer.from(base64, 'base64'))
 }

@@ -76,3 +76,8 @@ function bitsOf(address: string): string {
   const [head = '', tail = ''] = halves.map((half) => binary(half.split(':').filter(Boolean), 16, 16))
   return head.padEnd(128 - tail.length, '0') + tail
 }
+
+/** What this host's clock shows at that time, as YYYY-MM-DDTHH:MM:SS. Undefined for an invalid date, which a line may hold. */
+export function localClock(time: Date): string | undefined {
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 19)
+}

@@ -6,6 +6,7 @@ import { type KeyLine, optionOf } from '../formats/authorized-keys.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { authorizedLines } from './authorized.ts'
 import { commentedOutKeys } from './commented-out.ts'
+import { localClock } from './limits.ts'
 import type { HiveKey, NewKey } from './store.ts'
 import { unrecordedKeys } from './unrecorded.ts'
 
@@ -93,8 +94,7 @@ export function keyTable(keys: ListedKey[]): string {
 }
 
 export function limitsText({ expires_at, from }: Pick<ListedKey, 'expires_at' | 'from'>): string {
-  const local = expires_at && new Date(expires_at.getTime() - expires_at.getTimezoneOffset() * 60_000)
-  const until = local && `until ${local.toJSON()?.slice(0, 16).replace('T', ' ')}`
+  const until = expires_at && `until ${localClock(expires_at)?.slice(0, 16).replace('T', ' ')}`
   return [until, from && `from ${printable(from)}`].filter(Boolean).join(', ')
 }
 

@@ -7,6 +7,7 @@ import { NotYet } from '../host/obstacle.ts'
 import { type Postgres, withPostgres } from '../postgres/admin.ts'
 import { configuredCluster } from '../postgres/cluster.ts'
 import { authorizedKeysStep } from '../steps/authorized-keys.ts'
+import { hasKeyTable } from './store.ts'
 
 /** `elsewhere` tells somebody who is not on a mother what to do. */
 export async function onMother<Result>(
@@ -18,8 +19,7 @@ export async function onMother<Result>(
   requireRoot(`Managing the keys of ${ACCOUNT}`)
   try {
     return await withPostgres(undefined, async (postgres) => {
-      const tables = await postgres.rows("SELECT FROM pg_class WHERE oid = to_regclass('hive_keys')")
-      if (tables.length === 0) throw new NotYet('the table hive_keys is missing')
+      if (!(await hasKeyTable(postgres))) throw new NotYet('the table hive_keys is missing')
       return await work(postgres)
     })
   } catch (error) {

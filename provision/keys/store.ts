@@ -25,9 +25,13 @@ export function commentFor({ kind, name }: Pick<NewKey, 'kind' | 'name'>): strin
   return kind === 'node' ? NODE_COMMENT_PREFIX + name : name
 }
 
+export async function hasKeyTable(postgres: Postgres): Promise<boolean> {
+  return (await postgres.rows("SELECT FROM pg_class WHERE oid = to_regclass('hive_keys')")).length > 0
+}
+
 /** Oldest first, revoked ones included. None where the table is yet to be made. */
 export async function listKeys(postgres: Postgres): Promise<HiveKey[]> {
-  if ((await postgres.rows("SELECT FROM pg_class WHERE oid = to_regclass('hive_keys')")).length === 0) return []
+  if (!(await hasKeyTable(postgres))) return []
   return await selectKeys(postgres, 'ORDER BY created_at, name')
 }
 

@@ -10,11 +10,12 @@ import { template } from '../host/kit.ts'
 import { type Endpoint, hostKeys, outerPort } from '../host/sshd.ts'
 import { tailscaleStatus } from '../host/tailscale.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
+import { SEED_KEY_PATH } from '../media/seed-store.ts'
 import { rememberedAddress } from '../steps/address.ts'
 
 /** Nothing else may lie in this folder: upstream's importer takes any other file for a private key. */
 export const SEED_FILES = {
-  key: 'colibri/ssh/mother-mcp',
+  key: SEED_KEY_PATH,
   config: 'colibri/ssh/config',
   knownHosts: 'colibri/ssh/known_hosts',
 } as const

@@ -18,6 +18,7 @@ import { localEndpoint } from '../host/sshd.ts'
 import { recall, remember } from '../host/state.ts'
 import { authorizedLines, authorizedText } from '../keys/authorized.ts'
 import { commentedOutKeys } from '../keys/commented-out.ts'
+import { localClock } from '../keys/limits.ts'
 import { probeKeyPair, sharedKeyPair } from '../keys/mother-keys.ts'
 import { addKeys, commentFor, type HiveKey, listKeys, type NewKey } from '../keys/store.ts'
 import { unrecordedKeys } from '../keys/unrecorded.ts'
@@ -149,8 +150,8 @@ export function grantFor(key: NewKey): Grant {
 }
 
 /** sshd reads YYYYMMDDHHMMSS in the server's zone, and takes a Z only from 9.1 on. */
-function inLocalZone(time: Date): string {
-  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().replace(/\D/g, '').slice(0, 14)
+function inLocalZone(time: Date): string | undefined {
+  return localClock(time)?.replace(/\D/g, '')
 }
 
 export async function probeGrant(): Promise<Grant | undefined> {

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto'
 import { isIPv6 } from 'node:net'
 import { domainToASCII } from 'node:url'
 
@@ -24,9 +23,4 @@ export function canonicalHost(given: string): string | undefined {
 /** What the pin file calls a host. */
 export function pinName(host: string, port: number | string): string {
   return `${(canonicalHost(host) ?? host).replace(/\.$/, '')}:${port}`
-}
-
-/** Of a public key in SSH's wire form, as ssh-keygen -l prints it. */
-export function fingerprintOf(publicKey: Buffer): string {
-  return `SHA256:${createHash('sha256').update(publicKey).digest('base64').replace(/=+$/, '')}`
 }

@@ -1,8 +1,8 @@
 import type { ServerHostKeyAlgorithm } from 'ssh2'
 import { messageOf } from '../../errors.ts'
+import { fingerprintOf } from '../../fingerprint.ts'
 import { Failure } from '../failure.ts'
 import type { PinStore } from '../pins/store.ts'
-import { fingerprintOf } from '../target.ts'
 import type { HostKeyPolicy } from './login.ts'
 
 const ALGORITHMS_OF_TYPE: Record<string, ServerHostKeyAlgorithm[]> = {
