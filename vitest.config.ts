@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config'
-import { canGetNewestPostgres, canMakeHosts } from './test/host/images.ts'
+import { canGetNewestPostgres, canMakeHosts, SYSTEM } from './test/host/images.ts'
 import { insidePool } from './test/host/inside-pool.ts'
 import { SlowestFirst } from './test/host/slowest-first.ts'
 
@@ -7,18 +7,23 @@ import { SlowestFirst } from './test/host/slowest-first.ts'
 const limits = { testTimeout: 600_000, hookTimeout: 600_000 }
 const project = (name, test) => ({ test: { name, ...limits, ...test } })
 
-const unit = project('unit', { include: ['test/**/*.test.ts'], exclude: ['**/*.{host,inside,browser}.test.ts'] })
+const unit = project('unit', {
+  include: ['test/**/*.test.ts'],
+  exclude: ['**/*.{host,inside,browser}.test.ts', 'test/system/**'],
+})
 const onHosts = [
   // These start throwaway hosts and drive them from outside.
   project('host', { include: ['test/**/*.host.test.ts'] }),
   // These run on a throwaway host themselves.
   project('inside', { include: ['test/**/*.inside.test.ts'], pool: insidePool('servers') }),
-  project('browser', {
-    include: ['test/**/*.browser.test.ts'],
-    pool: insidePool('browser'),
-    globalSetup: 'test/host/browser-setup.ts',
-  }),
 ]
+const browser = project('browser', {
+  include: ['test/**/*.browser.test.ts'],
+  pool: insidePool('browser'),
+  globalSetup: 'test/host/browser-setup.ts',
+})
+// These boot virtual machines and run containers, after all others have left the cores.
+const system = project('system', { include: ['test/system/*.test.ts'], sequence: { groupOrder: 1 } })
 
 const skipLoudly = (what, why) => process.on('exit', () => console.error(`\n!!! SKIPPED: ${what}.\n!!! ${why}\n`))
 const hostsWork = canMakeHosts()
@@ -34,6 +39,6 @@ export default defineConfig({
     // Host tests spend much of their time waiting.
     maxWorkers: 4,
     sequence: { sequencer: SlowestFirst },
-    projects: hostsWork ? [unit, ...onHosts] : [unit],
+    projects: !hostsWork ? [unit] : SYSTEM === 'machine' ? [unit, ...onHosts, browser] : [...onHosts, system],
   },
 })

@@ -1,6 +1,6 @@
 // What the benchmarks share.
 import { spawnSync } from 'node:child_process'
-import { ensureImage, HOST_ENV, ROOT, THROWAWAY_HOST } from '../host/images.ts'
+import { HOST_ENV, imageFlags, ROOT, THROWAWAY_HOST } from '../host/images.ts'
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 
@@ -55,5 +55,5 @@ export function moveToThrowawayHost(image) {
   if (process.env.ON_THROWAWAY_HOST) return
   const node = [process.execPath, '--import', 'tsx', ...process.argv.slice(1)]
   const options = { cwd: ROOT, env: { ...HOST_ENV, ON_THROWAWAY_HOST: '1' }, stdio: 'inherit' }
-  process.exit(spawnSync(THROWAWAY_HOST, ['--from', ensureImage(image), ...node], options).status ?? 1)
+  process.exit(spawnSync(THROWAWAY_HOST, [...imageFlags(image), ...node], options).status ?? 1)
 }

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
-import { ensureImage, HOST_ENV, ROOT, START_SERVICES, THROWAWAY_HOST } from './images.ts'
+import { HOST_ENV, imageFlags, ROOT, START_SERVICES, THROWAWAY_HOST } from './images.ts'
 
 /** ssh's default takes 200 ms of CPU for each login. The benchmarks and the demo keep it. */
 export const QUICK_EXCHANGE = process.env.VITEST ? 'KexAlgorithms=curve25519-sha256' : ''
@@ -12,21 +12,22 @@ export const QUICK_EXCHANGE = process.env.VITEST ? 'KexAlgorithms=curve25519-sha
  * Starts a host from an image of images.ts, with `colibri-bridge` on its PATH and the checkout as its working folder.
  * `services` starts sshd and PostgreSQL. The host ends with `stop()`, or with this process.
  */
-export async function startHost(image, { name = 'mother', services = !['bare', 'freebsd'].includes(image) } = {}) {
+export async function startHost(image, options = {}) {
+  const { name = 'mother', services = !['bare', 'freebsd'].includes(image), system } = options
   const boot = [
     `ln -sf ${ROOT}/dist/cli/colibri-bridge.js /usr/local/bin/colibri-bridge`,
     QUICK_EXCHANGE && `echo '${QUICK_EXCHANGE}' >/etc/ssh/ssh_config.d/quick.conf`,
     services && START_SERVICES,
   ]
   const script = `${boot.filter(Boolean).join(' && ')} && echo up && exec cat`
-  const holder = spawn(THROWAWAY_HOST, ['--name', name, '--from', ensureImage(image), 'sh', '-c', script], {
+  const holder = spawn(THROWAWAY_HOST, ['--name', name, ...imageFlags(image, system), 'sh', '-c', script], {
     cwd: ROOT,
     env: HOST_ENV,
     stdio: ['pipe', 'pipe', 'inherit'],
   })
   const ended = once(holder, 'exit')
   const [first] = await Promise.race([once(holder.stdout, 'data'), ended])
-  if (String(first) !== 'up\n') throw new Error(`The ${image} host did not start`)
+  if (String(first) !== 'up\n') throw new Error(`The ${image.name ?? image} host did not start`)
   const pid = Number(readFileSync(`/proc/${holder.pid}/task/${holder.pid}/children`, 'utf8'))
 
   // The FreeBSD stand-in keeps one for the tests alone.

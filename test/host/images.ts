@@ -1,5 +1,5 @@
 // The states that a throwaway host can start from. Each is built once, and cached until what went into it changes.
-import { execFileSync, spawnSync } from 'node:child_process'
+import { spawnSync } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from 'node:fs'
 import { dirname, join } from 'node:path'
@@ -21,27 +21,36 @@ export const START_POSTGRES = `(cd / && install -d -m 2775 -o postgres -g postgr
   -l /var/log/postgresql/postgresql-$v-main.log -o "-c config_file=/etc/postgresql/$v/main/postgresql.conf")`
 export const STOP_POSTGRES = 'service postgresql stop >/dev/null'
 export const START_SERVICES = `mkdir -p /run/sshd && /usr/sbin/sshd && ${START_POSTGRES}`
-const APT = `apt-get -qy -o Dir::State::Lists=${CACHE}/lists -o Dir::Cache=${CACHE}/apt -o APT::Sandbox::User=root`
-const TOOLS = 'openssh-client sudo jq socat mtools dosfstools fdisk nftables iproute2 procps git time'
+/** What hosts are a copy of: `machine`, or `debian13` for a minimal Debian 13 with its own Node. */
+export const SYSTEM = process.env.SYSTEM ?? 'machine'
+if (!['machine', 'debian13'].includes(SYSTEM)) throw new Error('SYSTEM must be machine or debian13')
+
+/** Every program that a test runs on a host is named here, unless Debian calls it essential. */
+const TOOLS = `openssh-client sudo jq socat mtools dosfstools fdisk nftables iproute2 procps git time
+  openssl xz-utils zstd bzip2 unzip zip e2fsprogs`.replace(/\s+/g, ' ')
 const SERVERS = 'openssh-server postgresql'
 
 const CONDA_POSTGRES = `${CACHE}/newest-postgres`
 
+/**
+ * `packages` are installed after `script` has run. `download` names more for apt's cache, and `fetch` runs on the machine
+ * beforehand. Scripts find apt's command line in $APT. The image is built anew when a file below `inputs` changes.
+ */
 const RECIPES = {
   // A fresh Debian host. apt finds the servers in the cache, as it would on a mirror.
   bare: {
     packages: TOOLS,
-    download: () => `--reinstall ${SERVERS} ${installedPostgresPackages()}`,
+    download: `--reinstall ${SERVERS} $(dpkg --root="$TREE" --get-selections | grep -oP '^postgresql-(common|\\d+)(?=\\s+install$)')`,
     script: `
       printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d
-      echo 'Dir::State::Lists "${CACHE}/lists"; Dir::Cache "${CACHE}/apt";' >/etc/apt/apt.conf.d/zz-test-cache
+      echo 'Dir::State::Lists "'$APT_CACHE'/lists"; Dir::Cache "'$APT_CACHE'";' >/etc/apt/apt.conf.d/zz-test-cache
       rm -rf /etc/postgresql /var/lib/postgresql
-      ${APT} purge openssh-server postgresql-common`,
+      $APT purge openssh-server postgresql-common`,
   },
   // sshd and PostgreSQL are installed, and stopped.
   servers: {
     parent: 'bare',
-    script: `${APT} install --no-install-recommends ${SERVERS}`,
+    script: `$APT install --no-install-recommends ${SERVERS}`,
   },
   // The same, with conda-forge's newest PostgreSQL in the place of Debian's.
   'newest-servers': {
@@ -67,8 +76,8 @@ const RECIPES = {
     script: `${START_SERVICES} && mkdir -p /var/db && test/baseline/setup-mother.sh && ${STOP_POSTGRES}`,
   },
   // For the benchmark.
-  ansible: { parent: 'servers', packages: 'ansible python3-psycopg2 acl', script: ':' },
-  browser: { parent: 'servers', packages: 'chromium fonts-dejavu-core', script: ':' },
+  ansible: { parent: 'servers', packages: 'ansible python3-psycopg2 acl' },
+  browser: { parent: 'servers', packages: 'chromium fonts-dejavu-core' },
 }
 
 export function canMakeHosts() {
@@ -77,48 +86,73 @@ export function canMakeHosts() {
 
 export const canGetNewestPostgres = () => spawnSync('micromamba', ['--version']).status === 0
 
-/** Returns the image's folder, and builds it first if need be. With POSTGRES=newest, every host has that PostgreSQL. */
-export function ensureImage(name) {
-  return buildImage(name === 'servers' && process.env.POSTGRES === 'newest' ? 'newest-servers' : name)
+/**
+ * Gives the flags that start a throwaway host from an image, and builds that first if need be. `image` names one of
+ * RECIPES, or is a recipe with a `name`. With POSTGRES=newest, every host has that PostgreSQL.
+ */
+export function imageFlags(image, system = SYSTEM) {
+  const tree = system === 'machine' ? '/' : debianTree('nodejs npm')
+  return ['--root', tree, '--from', ensureImage(image, tree)]
 }
 
-function buildImage(name) {
-  const { parent, packages, download, fetch, inputs = [], script } = RECIPES[name]
-  const from = parent && (name === 'newest-servers' ? buildImage : ensureImage)(parent)
-  const key = createHash('sha256').update(`${from} ${packages} ${script} ${statSync('/var/lib/dpkg/status').mtimeMs}`)
+function ensureImage(image, tree) {
+  return buildImage(image === 'servers' && process.env.POSTGRES === 'newest' ? 'newest-servers' : image, tree)
+}
+
+function buildImage(recipe, tree) {
+  const { name = recipe, parent, packages, download, fetch, inputs = [], script = ':' } = RECIPES[recipe] ?? recipe
+  const from = parent && (name === 'newest-servers' ? buildImage : ensureImage)(parent, tree)
+  const key = createHash('sha256').update(`${from} ${packages} ${download} ${script}`)
+  key.update(`${tree} ${statSync(join(tree, 'var/lib/dpkg/status')).mtimeMs}`)
   for (const file of inputs.flatMap(filesBelow)) key.update(readFileSync(file))
   const image = join(CACHE, `images/${name}-${key.digest('hex').slice(0, 12)}`)
   if (existsSync(image)) return image
 
-  for (const folder of ['images', 'lists/partial', 'apt/archives/partial']) {
-    mkdirSync(join(CACHE, folder), { recursive: true, mode: 0o700 })
-  }
-  const install = packages ? `install --no-install-recommends ${packages}` : undefined
-  const wanted = install ? [install, ...(download ? [`install ${download()}`] : [])] : []
-  const fetches = [install && `${APT} update || :`, ...wanted.map((words) => `${APT} --download-only ${words}`), fetch]
+  const install = packages && `install --no-install-recommends ${packages}`
   // The machine fetches, into the cache, because a throwaway host has no network.
-  quietly('flock', [join(CACHE, 'lock'), 'sh', '-ec', fetches.filter(Boolean).join('\n')], process.env)
+  fetchPackages(tree, [install, download && `install --no-install-recommends ${download}`].filter(Boolean), fetch)
   // Some images empty apt's cache after each install, and the next install needs it.
-  const whole = ['rm -f /etc/apt/apt.conf.d/docker-clean', script, install && `${APT} ${install}`].filter(Boolean)
-  const build = [
-    THROWAWAY_HOST,
-    ...(from ? ['--from', from] : []),
-    '--save',
-    `${image}.new`,
-    'bash',
-    '-ec',
-    whole.join('\n'),
-  ]
-  // Of the test files that want the image at once, one builds it.
-  const once = '[ ! -e "$0" ] || exit 0; rm -rf "$0.new"; "$@"; rm -rf "$0.new$CACHE"; mv "$0.new" "$0"'
-  const env = { ...HOST_ENV, CACHE, DEBIAN_FRONTEND: 'noninteractive' }
-  quietly('flock', [join(CACHE, `${name}.lock`), 'sh', '-ec', once, image, ...build], env)
+  const whole = ['rm -f /etc/apt/apt.conf.d/docker-clean', script, install && `$APT ${install}`].filter(Boolean)
+  const host = [THROWAWAY_HOST, '--root', tree, ...(from ? ['--from', from] : []), '--save', `${image}.new`]
+  const env = { ...HOST_ENV, ...aptVariables(tree), DEBIAN_FRONTEND: 'noninteractive' }
+  buildOnce(image, [...host, 'bash', '-ec', whole.join('\n')], env)
   return image
 }
 
-function installedPostgresPackages() {
-  const selections = execFileSync('dpkg', ['--get-selections'], { encoding: 'utf8' })
-  return selections.match(/^postgresql-(common|\d+)(?=\s+install$)/gm)?.join(' ') ?? ''
+function aptVariables(tree) {
+  const cache = join(CACHE, tree === '/' ? 'apt-machine' : 'apt-debian13')
+  for (const folder of ['lists/partial', 'archives/partial']) mkdirSync(join(cache, folder), { recursive: true })
+  const apt = `apt-get -qy -o Dir::State::Lists=${cache}/lists -o Dir::Cache=${cache} -o APT::Sandbox::User=root`
+  return { APT: apt, APT_CACHE: cache, TREE: tree }
+}
+
+/** Downloads what these apt-get commands would install on `tree`. */
+function fetchPackages(tree, commands, script = '') {
+  const apt = '$APT -o Dir=$TREE -o Dir::State::status=$TREE/var/lib/dpkg/status -o Debug::NoLocking=1'
+  const downloads = commands.map((words) => `${apt} --download-only ${words}`)
+  const lines = [...(downloads.length > 0 ? [`${apt} update || :`] : []), ...downloads, script]
+  quietly('flock', [join(CACHE, 'lock'), 'sh', '-ec', lines.join('\n')], { ...process.env, ...aptVariables(tree) })
+}
+
+/** The folder of a minimal Debian 13 with these packages, from the mirror that the machine uses. */
+export function debianTree(packages) {
+  const tree = join(CACHE, `images/debian13-${createHash('sha256').update(packages).digest('hex').slice(0, 12)}`)
+  if (existsSync(tree)) return tree
+  // Unpacked into the cache, so that nothing is installed on the machine.
+  const tools = join(CACHE, 'mmdebstrap')
+  const unpack = `$APT update || :; mkdir -p ${tools} && cd ${tools} && $APT download mmdebstrap && dpkg -x mmdebstrap_*.deb .`
+  fetchPackages('/', [], `[ -e ${tools}/usr/bin/mmdebstrap ] || { ${unpack}; }`)
+  const mirror = `$($APT indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -1)`
+  const bootstrap = `unshare --mount ${tools}/usr/bin/mmdebstrap --variant=minbase --include='${packages}' trixie ${tree}.new ${mirror}`
+  buildOnce(tree, ['sh', '-ec', bootstrap], { ...process.env, PATH: HOST_ENV.PATH, ...aptVariables('/') })
+  return tree
+}
+
+/** `command` fills `folder`.new. Of the test files that want the folder at once, one runs it. */
+function buildOnce(folder, command, env) {
+  mkdirSync(dirname(folder), { recursive: true, mode: 0o700 })
+  const once = '[ ! -e "$0" ] || exit 0; rm -rf "$0.new"; "$@"; rm -rf "$0.new$CACHE"; mv "$0.new" "$0"'
+  quietly('flock', [`${folder}.lock`, 'sh', '-ec', once, folder, ...command], { ...env, CACHE })
 }
 
 function filesBelow(folder) {

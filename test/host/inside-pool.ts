@@ -9,12 +9,12 @@ const images = new Map()
 
 /** In a process of its own, because building blocks, and this one schedules all the tests. */
 export function imageOf(name) {
-  const script = `import('./test/host/images.ts').then(({ ensureImage }) => console.log(ensureImage('${name}')))`
+  const script = `import('./test/host/images.ts').then(({ imageFlags }) => console.log(JSON.stringify(imageFlags('${name}'))))`
   const build = () => promisify(execFile)(process.execPath, ['--import', 'tsx', '-e', script], { cwd: ROOT })
   if (!images.has(name))
     images.set(
       name,
-      build().then(({ stdout }) => stdout.trim()),
+      build().then(({ stdout }) => JSON.parse(stdout)),
     )
   return images.get(name)
 }
@@ -32,8 +32,8 @@ export function insidePool(image) {
         send: (message) => worker.send(message),
         deserialize: (data) => data,
         async start() {
-          const node = [process.execPath, ...execArgv, join(distPath, 'workers/forks.js')]
-          worker ??= spawn(THROWAWAY_HOST, ['--from', await imageOf(image), ...node], {
+          const node = ['node', ...execArgv, join(distPath, 'workers/forks.js')]
+          worker ??= spawn(THROWAWAY_HOST, [...(await imageOf(image)), ...node], {
             cwd: ROOT,
             env,
             stdio: ['ignore', 'inherit', 'inherit', 'ipc'],

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { startHost } from './host.ts'
+import { SYSTEM } from './images.ts'
 
 test('a throwaway host has real servers, no disks, and leaves nothing on the machine', async () => {
   const host = await startHost('servers')
@@ -10,4 +11,13 @@ test('a throwaway host has real servers, no disks, and leaves nothing on the mac
   expect(await host.sh('find /dev -type b')).toBe('')
   await host.stop()
   expect(existsSync('/etc/colibri-throwaway-mark')).toBe(false)
+})
+
+test.runIf(SYSTEM === 'debian13')('a Debian 13 host has its own Node, and no program of the machine', async () => {
+  const host = await startHost('bare')
+  expect(await host.sh('cut -d. -f1 /etc/debian_version; dpkg -S $(realpath $(command -v node))')).toMatch(
+    /^13\nnodejs: /,
+  )
+  expect(await host.sh('ls /usr/local/bin; command -v gcc psql sshd || :')).toBe('colibri-bridge')
+  await host.stop()
 })
