@@ -7,7 +7,7 @@ import { mountsOfType } from './fstab.ts'
 
 export const LINUX_DEVICES: Devices = {
   list: () =>
-    readdirSync('/sys/block')
+    diskNames()
       .flatMap((name) => describe(`/dev/${name}`) ?? [])
       .filter(({ size }) => size > 0),
   describe,
@@ -19,15 +19,18 @@ export const LINUX_DEVICES: Devices = {
   },
   attachment(image) {
     const file = realpathSync(image)
-    const disks = existsSync('/sys/block') ? readdirSync('/sys/block') : []
-    const loop = disks.find((name) => attribute(`/sys/block/${name}`, 'loop/backing_file') === file)
+    const loop = diskNames().find((name) => attribute(`/sys/block/${name}`, 'loop/backing_file') === file)
     return loop && `/dev/${loop}`
   },
-  fatMounts: () => mountsOfType(readFileSync('/proc/self/mounts', 'utf8'), /^(vfat|msdos)$/),
+  fatMounts: () => mountsOfType(attribute('/proc/self', 'mounts'), /^(vfat|msdos)$/),
   dropCache(path) {
     spawnSync('dd', [`if=${path}`, 'iflag=nocache', 'count=0'], { stdio: 'ignore' })
   },
 }
+
+// A chroot in which an image is built may have neither /sys nor /proc. It then has no disks and no mounts.
+const hasSysfs = (): boolean => existsSync('/sys/block')
+const diskNames = (): string[] => (hasSysfs() ? readdirSync('/sys/block') : [])
 
 function describe(path: string): Device | undefined {
   const own = sysfsFolder(path)
@@ -53,6 +56,7 @@ export function deviceFromSysfs(path: string, own: string): Device {
 function sysfsFolder(path: string): string | undefined {
   const info = statSync(path, { throwIfNoEntry: false })
   if (!info?.isBlockDevice()) return undefined
+  if (!hasSysfs()) throw new Error('/sys is not mounted, so nothing is known about this disk')
   const folder = `/sys/dev/block/${(info.rdev >>> 8) & 0xfff}:${(info.rdev & 0xff) | ((info.rdev >>> 12) & 0xfff00)}`
   return existsSync(folder) ? realpathSync(folder) : undefined
 }

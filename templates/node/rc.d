@@ -16,8 +16,9 @@ stop_cmd=":"
 colibri_node_start()
 {
 	timeout 60 {{importSeed}}
-	# In the background, so that booting never waits for mother.
+	# In the background, so that booting never waits for mother, or for a slow stick.
 	daemon -c -f -S -T colibri-node {{mcpHost}} heartbeat
+	daemon -c -f -S -T colibri-node {{importSeed}} --wait {{mcpHost}} heartbeat
 }
 
 load_rc_config $name

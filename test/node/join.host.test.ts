@@ -16,16 +16,18 @@ beforeAll(async () => {
 afterAll(() => hive.stop())
 
 const changedIn = ({ steps }) => steps.filter(({ changes }) => changes.length > 0).map(({ id }) => id)
-/** What systemd would do for a unit. */
+/** What systemd would do first for a unit. */
 const runUnit = (host, unit) =>
   host.run(`field() { sed -n "s/^$1=//p" /etc/systemd/system/${unit}; }; user=$(field User); cd /
-    setpriv --reuid \${user:-root} --regid \${user:-root} --init-groups env -i PATH=/usr/bin $(field ExecStart)`)
+    setpriv --reuid \${user:-root} --regid \${user:-root} --init-groups env -i PATH=/usr/bin $(field 'ExecStart[Pre]*' | sed 's/^-//; q')`)
 
 test('an image without a key boots beside a seed, and its agent reaches the hive', async () => {
   const node = await hive.blankNode()
-  const prepared = await joinHive(node)
-  expect(prepared).toMatchObject({ code: 0, stderr: expect.stringContaining('this host has no key') })
-  expect(prepared.step('registration').status).toBe('skipped')
+  // As in the chroot of an image builder.
+  const prepared = await node.run("unshare -m sh -c 'umount -l /sys /proc && colibri-bridge node'")
+  expect(prepared).toMatchObject({ code: 0, stderr: expect.stringMatching(/^warning: this host has no key.*\n$/) })
+  const again = await joinHive(node)
+  expect([again.changed, again.step('registration').status]).toEqual([0, 'skipped'])
   expect(await node.run('systemd-analyze verify /etc/systemd/system/colibri-*')).toEqual({
     code: 0,
     stdout: '',
@@ -43,6 +45,8 @@ test('an image without a key boots beside a seed, and its agent reaches the hive
     // Without the kit.
     const boot = await node.sh('unshare -m sh -c \'mount -t tmpfs none "$PWD" && /usr/local/lib/colibri/import-seed\'')
     expect(boot).toContain('import the key SHA256:')
+    const blind = await node.run("unshare -m sh -c 'umount -l /sys && colibri-bridge node --seed /dev/loop*'")
+    expect([blind.code, blind.stdout + blind.stderr]).toEqual([1, expect.stringContaining('/sys is not mounted')])
   })
   expect(await node.sh(`cd ${SSH_DIR} && stat -c '%n %U %a' . *`)).toBe(
     '. colibri 700\nconfig colibri 600\nknown_hosts colibri 600\nmother-mcp colibri 600',
@@ -110,6 +114,33 @@ test('a seed that Windows saved joins a host; later runs change nothing, or mend
     '/usr/local/bin/colibri-bridge\n/usr/local/bin/colibri-mcp',
   )
   expect((await node.run('pgrep -x sleep')).stdout).toBe('')
+})
+
+test.each([
+  ['the init script', 'bare', 'colibri-node'],
+  ['rc.d', 'freebsd', 'colibri_node'],
+])('under %s, a seed that comes after the boot is imported, also over an older key', async (_, image, service) => {
+  const node = await hive.blankNode('clawdie-live', image)
+  const eventually = (look) => expect.poll(look, { timeout: 120_000, interval: 500 })
+  const waiting = async () => (await node.run("pgrep -f 'import-seed[.]cjs --wait'")).code === 0
+  expect((await joinHive(node)).code).toBe(0)
+  for (const name of [`${image}-first`, `${image}-second`]) {
+    await hive.mother.sh(
+      `colibri-bridge seed --image /root/${name}.img --node ${name} --address ${MOTHER_ADDRESS} --yes`,
+    )
+    await hive.carry(`/root/${name}.img`, node)
+    await node.sh(`service ${service} stop && service ${service} start`)
+    await eventually(waiting).toBe(true)
+    await withLoop(node, `/root/${name}.img`, async () => {
+      await eventually(() => hive.mother.sql('SELECT hostname FROM hive_nodes')).toContain(name)
+      await eventually(waiting).toBe(false)
+    })
+  }
+
+  await node.sh(`service ${service} stop && service ${service} start`)
+  await eventually(waiting).toBe(true)
+  expect((await joinHive(node, '--uninstall --yes')).code).toBe(0)
+  await eventually(waiting).toBe(false)
 })
 
 test('a seed that cannot be used is named, and nothing is changed', async () => {

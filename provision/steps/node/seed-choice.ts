@@ -56,10 +56,15 @@ export async function chooseSeed(place?: string): Promise<SeedChoice> {
 
 /** Notes that the operator gave this key by hand, unless it is the attached seed's, which the host then follows. */
 export async function namedKeyChanges({ publicKey }: KeyPair): Promise<Change[]> {
-  const attached = (await readSeed().catch(() => undefined))?.seed?.key.publicKey
+  const attached = (await attachedSeed())?.key.publicKey
   const named = attached?.base64 === publicKey.base64 ? undefined : fingerprintOf(publicKey)
   const summary = named ? 'keep this key even when a stick with another is attached' : 'follow the attached seed'
   return recall(NAMED_KEY) === named ? [] : [{ summary, apply: () => remember(NAMED_KEY, named) }]
+}
+
+/** Undefined also for one that can't be used. */
+export async function attachedSeed(): Promise<Seed | undefined> {
+  return (await readSeed().catch(() => undefined))?.seed
 }
 
 /** Undefined also for a damaged one. */
