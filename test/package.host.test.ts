@@ -1,51 +1,92 @@
-import { execFile } from 'node:child_process'
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
-import { promisify } from 'node:util'
-import { afterAll, beforeAll, expect, test } from 'vitest'
+// The ways to install the kit, each with the npm of the host's own system.
+import { readFileSync } from 'node:fs'
+import semver from 'semver'
+import { expect, test } from 'vitest'
 import { VERSION } from '../runtime/version.ts'
 import { callerWith } from './host/calls.ts'
-import { CACHE, ROOT } from './host/images.ts'
+import { ROOT } from './host/images.ts'
 import { hostForTest } from './host/mother.ts'
+import { offlineNpmrc } from './host/npm-cache.ts'
 
-// npm runs on the machine, which has the network, and writes only below this folder.
-const folder = mkdtempSync(`${CACHE}/package-`)
-const env = Object.fromEntries(
-  Object.entries(process.env).filter(
-    ([name]) => !/^(npm_config_(node_options|local_prefix)|npm_package|NODE_OPTIONS|NODE_ENV)/.test(name),
-  ),
-)
-const sh = (script) => promisify(execFile)('sh', ['-ec', script], { cwd: folder, env })
+const readJson = (name) => JSON.parse(readFileSync(`${ROOT}/${name}`, 'utf8'))
 
-beforeAll(() =>
-  sh(`mkdir source && tar -cC ${ROOT} --exclude=node_modules --exclude=.git . | tar -xC source && cd source
-    git init -q && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test`),
-)
-afterAll(() => rmSync(folder, { recursive: true }))
-
-test('the programs tell the version of the package', () => {
-  expect(VERSION).toBe(JSON.parse(readFileSync(`${ROOT}/package.json`, 'utf8')).version)
-})
-
-test.each([
-  // dist/ is built already, and building it again would pull it from under the other tests.
-  [
-    'npm pack',
-    'packed',
-    'npm pack --ignore-scripts ./source && npm install --prefer-offline --ignore-scripts --prefix packed ./*.tgz',
-  ],
-  ['a git URL', 'cloned', `npm install --prefer-offline --prefix cloned git+file://${folder}/source`],
-])('installed from %s, it provisions, seeds, examines and serves', async (_, prefix, install) => {
-  await sh(install)
+/** A host with a fresh clone in /root/clone, and without the command of this checkout. */
+async function hostWithClone() {
+  const npmrc = await offlineNpmrc()
   const host = await hostForTest('servers')
-  await host.sh(`cp -a ${folder}/${prefix} /opt/kit && ln -sf /opt/kit/node_modules/.bin/{colibri-bridge,ssh-mcp} /usr/local/bin
-    mount -t tmpfs gone ${ROOT}`)
-  await host.sh('cd / && colibri-bridge mother && colibri-bridge seed --to /root/seed --node packaged')
-  expect((await (await callerWith(host)).register({ hostname: 'any' })).hostname).toBe('packaged')
-  expect(JSON.parse(await host.sh('colibri-bridge doctor --json')).ok).toBe(true)
-  expect(
-    await host.sh('colibri-bridge hive dashboard --out /root/hive.html >/dev/null && cat /root/hive.html'),
-  ).toContain('packaged')
+  await host.write('/root/.npmrc', npmrc)
+  await host.sh(`rm /usr/local/bin/colibri-bridge
+    mkdir /root/clone && tar -c --exclude=./{node_modules,dist,.git} . | tar -xC /root/clone --no-same-owner
+    cd /root/clone && git init -q && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test`)
+  return host
+}
+
+/** Takes away all that an installed program could lean on, and puts the programs on the PATH. */
+const leaveOnly = (host, folder) =>
+  host.sh(`rm -rf /root/clone && ln -s ${folder}/* /usr/local/bin && mount -t tmpfs gone ${ROOT}`)
+
+async function expectGatewayToServe(host) {
   const ready = 'node -e "fetch(\'http://127.0.0.1:8080/readyz\').then((reply) => reply.text()).then(console.log)"'
   await host.sh('ssh-mcp >/dev/null 2>&1 &')
   await expect.poll(() => host.sh(ready), { timeout: 20_000 }).toBe('ok')
+}
+
+test('the programs tell the version of the package', () => {
+  expect(VERSION).toBe(readJson('package.json').version)
+})
+
+test("every library accepts Debian 13's Node and npm, so npm ci warns of none", () => {
+  const debian = Object.entries({ node: '20.19.2', npm: '9.2.0' })
+  const refusing = Object.entries(readJson('package-lock.json').packages).filter(([, { engines }]) =>
+    debian.some(([program, version]) => !semver.satisfies(version, engines?.[program] ?? '*')),
+  )
+  expect(refusing.map(([path]) => path)).toEqual([])
+})
+
+test('installed from a git URL, the programs outlive the clone that npm made', async () => {
+  const host = await hostWithClone()
+  await host.sh('cd / && npm install -g --prefix /opt/kit git+file:///root/clone')
+  await leaveOnly(host, '/opt/kit/bin')
+  expect(await host.sh('find /opt/kit/lib -type l')).toBe('')
+  expect(await host.sh('colibri-bridge --version')).toBe(VERSION)
+  expect((await host.run('colibri-bridge mother --check')).code).toBe(3)
+  await expectGatewayToServe(host)
+})
+
+test('a clone runs after npm ci, and its tarball installs offline, or runs every command when only unpacked', async () => {
+  const host = await hostWithClone()
+  // Servers often have this set, and npm then leaves out devDependencies.
+  expect(await host.sh('cd /root/clone && NODE_ENV=production npm ci 2>&1')).not.toContain('EBADENGINE')
+  expect((await host.run('cd /root/clone && npx zx provision/mother.ts --check')).code).toBe(3)
+
+  await host.sh(`cd /root/clone && npm pack
+    npm install -g --ignore-scripts --prefix /opt/kit --cache /root/empty-cache ./colibri-bridge-*.tgz
+    mkdir /opt/{unpacked,links} && tar -xzf colibri-bridge-*.tgz -C /opt/unpacked --strip-components=1
+    ln -s /opt/unpacked/dist/cli/colibri-bridge.js /opt/links/colibri-bridge
+    ln -s /opt/unpacked/dist/runtime/ssh-mcp.cjs /opt/links/ssh-mcp`)
+  await leaveOnly(host, '/opt/links')
+  expect(await host.sh('/opt/kit/bin/colibri-bridge --version')).toBe(VERSION)
+  expect(await host.sh('diff -r /opt/unpacked /opt/kit/lib/node_modules/colibri-bridge')).toBe('')
+  expect(await host.sh('find /opt/unpacked -name node_modules')).toBe('')
+
+  const kit = (line) => host.sh(`cd / && colibri-bridge ${line}`)
+  await kit('mother')
+  await kit('seed --to /root/seed --node packaged')
+  expect((await (await callerWith(host)).register({ hostname: 'any' })).hostname).toBe('packaged')
+  expect(await kit('keys list')).toContain('packaged')
+  expect(JSON.parse(await kit('doctor --json')).ok).toBe(true)
+  expect(await kit('hive dashboard --out /root/hive.html >/dev/null && cat /root/hive.html')).toMatch(
+    /packaged[\s\S]*Chart\.js/,
+  )
+  expect((await host.run('colibri-bridge image /root/seed')).stdout).toContain('mother-mcp')
+  expect((await host.run('colibri-bridge gateway --check')).code).toBe(3)
+  await expectGatewayToServe(host)
+
+  const image = await hostForTest('bare', { name: 'stick' })
+  await image.sh(
+    `base64 -d | tar -xC /opt && mount -t tmpfs gone ${ROOT}`,
+    await host.sh('tar -cC /opt unpacked | base64'),
+  )
+  await image.sh('cd / && /opt/unpacked/dist/cli/colibri-bridge.js node')
+  expect(await image.sh('colibri-mcp tools')).toContain('colibri_external_mcp_servers')
 })

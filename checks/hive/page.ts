@@ -1,7 +1,9 @@
 // Puts the dashboard together: templates/dashboard, Chart.js and the data, in one file.
 import { createHash } from 'node:crypto'
-import { createRequire } from 'node:module'
+import { readFileSync } from 'node:fs'
 import { hostname } from 'node:os'
+import { join } from 'node:path'
+import { bundleDashboard } from '../../provision/bundle/esbuild.ts'
 import { KIT_ROOT, template } from '../../provision/host/kit.ts'
 import { listNodes } from '../../runtime/hive/nodes.ts'
 import { dearestNodes, latestTasks, overview } from '../../runtime/hive/overview.ts'
@@ -28,7 +30,7 @@ async function gather(database: Database, question: PeriodQuestion): Promise<Fin
 }
 
 async function renderPage(data: object): Promise<string> {
-  const script = await bundleScript()
+  const script = await pageScript()
   const style = template('dashboard/style.css')
   const allow = (source: string): string => `'sha256-${createHash('sha256').update(source).digest('base64')}'`
   return template('dashboard/page.html', {
@@ -41,18 +43,8 @@ async function renderPage(data: object): Promise<string> {
   })
 }
 
-async function bundleScript(): Promise<string> {
-  // esbuild can't be bundled.
-  const { build }: typeof import('esbuild') = createRequire(import.meta.url)('esbuild')
-  const { outputFiles } = await build({
-    absWorkingDir: KIT_ROOT,
-    entryPoints: ['templates/dashboard/main.js'],
-    bundle: true,
-    minify: true,
-    target: 'es2022',
-    lineLimit: 500,
-    logLevel: 'silent',
-    write: false,
-  })
-  return outputFiles.map((file) => file.text).join('')
+/** Run from the sources, the command takes the script from the sources too, as dist/ may be older. */
+async function pageScript(): Promise<string> {
+  if (import.meta.url.endsWith('.ts')) return String((await bundleDashboard()).get('main.js'))
+  return readFileSync(join(KIT_ROOT, 'dist/dashboard/main.js'), 'utf8')
 }

@@ -1,13 +1,13 @@
-// Writes dist/: the runtime that hosts get, and the installed command.
+// Writes dist/: the runtime that hosts get, the installed command and the dashboard's script. None needs node_modules.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { KIT_ROOT } from '../host/kit.ts'
-import { bundleCommands, bundleRuntime } from './esbuild.ts'
+import { bundleCommands, bundleDashboard, bundleRuntime } from './esbuild.ts'
 import { STAMP, sourcesHash } from './stamp.ts'
 
-const [runtime, cli] = await Promise.all([bundleRuntime(), bundleCommands()])
+const [runtime, cli, dashboard] = await Promise.all([bundleRuntime(), bundleCommands(), bundleDashboard()])
 rmSync(join(KIT_ROOT, 'dist'), { recursive: true, force: true })
-for (const [name, bundle] of Object.entries({ runtime, cli })) {
+for (const [name, bundle] of Object.entries({ runtime, cli, dashboard })) {
   const folder = join(KIT_ROOT, 'dist', name)
   mkdirSync(folder, { recursive: true })
   for (const [file, content] of bundle) {

@@ -49,6 +49,17 @@ export function bundleCommands(): Promise<Bundle> {
   })
 }
 
+/** The script of the dashboard's page, with Chart.js in it. */
+export function bundleDashboard(): Promise<Bundle> {
+  return bundle({
+    entryPoints: ['templates/dashboard/main.js'],
+    platform: 'browser',
+    target: 'es2022',
+    minifyIdentifiers: true,
+    lineLimit: 500,
+  })
+}
+
 function sourcesIn(folder: string): string[] {
   if (!existsSync(join(KIT_ROOT, folder))) return []
   const names = readdirSync(join(KIT_ROOT, folder))
@@ -74,7 +85,7 @@ async function bundle(options: BuildOptions): Promise<Bundle> {
     preserveSymlinks: true,
     ...options,
     // Without this, pg makes Node 20 load all of fetch to tell what it runs on.
-    define: { navigator: '{"userAgent":"Node.js"}', ...options.define },
+    define: options.platform === 'browser' ? {} : { navigator: '{"userAgent":"Node.js"}', ...options.define },
     // pg and ssh2 try these native add-ons and work without them.
     external: ['pg-native', 'cpu-features', '*.node'],
     write: false,
