@@ -40,9 +40,10 @@ export function folderTarget(root: string): SeedTarget {
       touched.add(dirname(to))
       try {
         flushed(path, fs.constants.O_WRONLY | fs.constants.O_NOFOLLOW, (old) => {
-          fs.renameSync(staged, path)
+          // Before the rename, because FreeBSD's msdosfs counts one link also for a removed file.
           const { nlink, size } = fs.fstatSync(old)
-          if (nlink === 0) fs.writeFileSync(old, Buffer.alloc(size))
+          fs.renameSync(staged, path)
+          if (nlink === 1) fs.writeFileSync(old, Buffer.alloc(size))
         })
       } catch {
         // There is no old file, or it can't be erased: it is write-protected, or can't be replaced while it is open.

@@ -6,7 +6,7 @@ import { mountsOfType } from './fstab.ts'
 
 interface Provider extends Device {
   geomClass: string
-  /** Opened for writing or exclusively. A mount counts so on every provider below it, down to the disk. */
+  /** Opened in any way: a read-only mount shows only as a reader. It counts on every provider down to the disk. */
   busy: boolean
   backingFile: string
 }
@@ -48,7 +48,7 @@ function providers(): Provider[] {
       isPartition: geomClass !== 'DISK' && geomClass !== 'MD',
       removable: false,
       geomClass,
-      busy: !/w0e0$/.test(field(xml, 'mode')),
+      busy: field(xml, 'mode') !== 'r0w0e0',
       backingFile: field(xml, 'file'),
     }))
   })

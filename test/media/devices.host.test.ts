@@ -112,6 +112,9 @@ scbus-1 on xpt0 bus 0:
         expect.stringContaining('mounted or in use'),
         '/tmp/mnt: mounted',
       ])
+      // This is all that a read-only mount shows.
+      await setMode('r1w0e0')
+      expect(await probe('freebsd write=/dev/da1')).toEqual([expect.stringContaining('mounted or in use')])
     }
     await withLoop(host, '/tmp/stick.img', work, { node: '/dev/da1', sectorSize: 4096 })
   })

@@ -1,5 +1,6 @@
-import { mkdtempSync, openSync, readdirSync, readFileSync, statSync } from 'node:fs'
-import { beforeEach, expect, test } from 'vitest'
+import fs, { mkdtempSync, openSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { syncBuiltinESMExports } from 'node:module'
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { findSeed } from '../../provision/media/find.ts'
 import { folderTarget } from '../../provision/media/folder.ts'
 import { seedTarget } from '../../provision/media/seed-store.ts'
@@ -22,6 +23,21 @@ test('a replaced file is overwritten before its blocks are freed', async () => {
   await folderTarget('seed').write({ [KEY]: 'old' })
   const old = openSync(`seed/${KEY}`, 'r')
   await folderTarget('seed').write({ [KEY]: 'new' })
+  expect(readFileSync(old, 'utf8')).toBe('\0\0\0')
+})
+
+test("so it is on FreeBSD's msdosfs, where a removed file still has one link", async () => {
+  const { fstatSync } = fs
+  const msdosfs = vi.spyOn(fs, 'fstatSync').mockImplementation((file) => Object.assign(fstatSync(file), { nlink: 1 }))
+  syncBuiltinESMExports()
+  onTestFinished(() => {
+    msdosfs.mockRestore()
+    syncBuiltinESMExports()
+  })
+  await folderTarget('seed').write({ [KEY]: 'old' })
+  const old = openSync(`seed/${KEY}`, 'r')
+  await folderTarget('seed').write({ [KEY]: 'new' })
+  expect(msdosfs).toHaveBeenCalled()
   expect(readFileSync(old, 'utf8')).toBe('\0\0\0')
 })
 
