@@ -37,7 +37,7 @@ export function rcService(name: string): Service {
     isUp: () => true,
     isEnabled: async () => (await look`service ${name} enabled`).ok,
     isRunning: async () => existsSync(`${RC_DIR}/${name}`) && (await look`service ${name} onestatus`).ok,
-    setEnabled: (enabled) => run`sysrc ${`${name}_enable=${enabled ? 'YES' : 'NO'}`}`,
+    setEnabled: (enabled) => run`sysrc -s ${name} ${`${name}_enable=${enabled ? 'YES' : 'NO'}`}`,
     restart: () => run`service ${name} restart`,
     stop: () => run`service ${name} onestop`,
   }

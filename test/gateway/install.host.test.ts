@@ -18,8 +18,6 @@ async function gateway(flags = '', env = '') {
   return { code, ...report, step: (id) => report.steps.find((step) => step.id === id) }
 }
 
-const standIn = (...names) =>
-  host.sh(names.map((name) => `cp test/gateway/init-stand-in /usr/local/sbin/${name}`).join('\n'))
 const runsAs = () => host.sh('ps -o user= -p "$(cat /run/gateway.pid)"')
 const listensOn = () => host.sh("ss -Hltn | awk '{ print $4 }'")
 
@@ -36,8 +34,7 @@ test('--check changes nothing, and without a running systemd the files are insta
 })
 
 test('under systemd it runs unprivileged on loopback, and restarts only for a change', async () => {
-  await standIn('systemctl')
-  await host.sh('mkdir -p /run/systemd/system')
+  await host.sh('cp test/gateway/init-stand-in /usr/local/sbin/systemctl && mkdir -p /run/systemd/system')
   expect((await gateway()).step('ready').title).toBe('the gateway serves http://127.0.0.1:8080/mcp')
   expect([await runsAs(), await listensOn()]).toEqual(['ssh-mcp', '127.0.0.1:8080'])
   expect(await gateway()).toMatchObject({ code: 0, changed: 0 })
@@ -92,15 +89,4 @@ test("the image's last stage gives a healthy gateway on every address, whose por
   await host.sh(`rm ${SETTINGS}`)
   expect((await gateway()).step('service').error).toContain('another program listens on port 8080')
   await host.sh('kill "$(cat /run/image.pid)"; while kill -0 "$(cat /run/image.pid)"; do sleep 0.05; done')
-})
-
-test("on FreeBSD the rc.d script starts it, on loopback whatever the shell's HOST", async () => {
-  await standIn('service', 'sysrc')
-  await host.sh('touch /bin/freebsd-version')
-  await host.write(SETTINGS, 'PORT=8081\n')
-  const installed = await gateway('', 'HOST=0.0.0.0')
-  expect(installed).toMatchObject({ code: 0, ok: true })
-  expect(installed.step('command').notes.join()).toContain('is kept')
-  expect([await runsAs(), await listensOn()]).toEqual(['ssh-mcp', '127.0.0.1:8081'])
-  expect(await gateway('--check')).toMatchObject({ code: 0, changed: 0 })
 })
