@@ -2,7 +2,11 @@
 
 import chalk from 'chalk'
 import { printable } from '../../runtime/text.ts'
+import { SUPPORTED_SYSTEMS } from '../host/linux.ts'
 import { withHostLock } from '../host/lock.ts'
+import { Obstacle } from '../host/obstacle.ts'
+import { findProgram } from '../host/shell.ts'
+import { system } from '../host/system.ts'
 import { converge, failure, plan, resultOf, type StepResult } from '../steps/converge.ts'
 import type { Change, Step } from '../steps/step.ts'
 import { EXIT, JSON_FLAG, printJson, YES_FLAG } from './command.ts'
@@ -30,6 +34,7 @@ export async function provision(
   flags: Record<keyof typeof PROVISION_FLAGS, boolean>,
   proof?: Proof,
 ): Promise<number> {
+  await requireSupportedHost(steps)
   const results: StepResult[] = []
   const report = (result: StepResult): void => {
     results.push(result)
@@ -58,6 +63,27 @@ export async function provision(
   else console.log(`\n${failed ? 'Stopped' : 'Done'}. ${changed ? `${count} changed` : 'Nothing was changed'}.`)
   if (failed) console.error(`error: ${failed.id}: ${failed.error}${failed.advice ? `\n${failed.advice}` : ''}`)
   return failed ? EXIT.failed : flags.check && changed ? EXIT.changesPending : EXIT.ok
+}
+
+/** Linux's account tools, each with the changes that it makes. A host whose accounts are in order needs none. */
+const ACCOUNT_TOOLS = {
+  useradd: /^create the account /,
+  usermod: /^(change the (home|shell) of|open the \w+ account) /,
+  userdel: /^remove the account /,
+}
+
+async function requireSupportedHost(steps: Step[]): Promise<void> {
+  const refusal = (problem: string): Obstacle => new Obstacle(`${problem}. Nothing was changed.`, SUPPORTED_SYSTEMS)
+  if (!['linux', 'freebsd'].includes(process.platform))
+    throw refusal(`${process.platform === 'darwin' ? 'macOS' : process.platform} is not supported`)
+  if (system.name !== 'linux') return
+  for (const tool of ['getent', 'flock']) if (!findProgram(tool)) throw refusal(`this host has no ${tool}`)
+  const missing = Object.entries(ACCOUNT_TOOLS).filter(([tool]) => !findProgram(tool))
+  if (missing.length === 0) return
+  for (const { summary } of (await plan(steps)).flatMap(({ changes }) => changes)) {
+    const [tool] = missing.find(([, makes]) => makes.test(summary)) ?? []
+    if (tool) throw refusal(`this host has no ${tool}, to ${summary}`)
+  }
 }
 
 async function prove({ id, run }: Proof): Promise<StepResult> {

@@ -1,11 +1,19 @@
+import { spawnSync } from 'node:child_process'
 import { constants, existsSync, open, readdirSync, readFileSync } from 'node:fs'
 import { promisify } from 'node:util'
-import { findProgram, look, run } from './shell.ts'
+import { readBridgeConfig } from '../../runtime/bridge/config.ts'
+import { fact } from './facts.ts'
+import { Obstacle } from './obstacle.ts'
+import { RC_DIR } from './services.ts'
+import { look, run, shell } from './shell.ts'
 import type { Cluster, System } from './system.ts'
 
-const POSTGRES_PACKAGE = 'postgresql17-server'
+const DEFAULT_POSTGRES = 'postgresql17'
 const POSTGRES_HOME = '/var/db/postgres'
 const INITDB_FLAGS = '--encoding=utf-8 --lc-collate=C --auth-local=peer --auth-host=scram-sha-256'
+const BASE_SSHD = { service: 'sshd', program: '/usr/sbin/sshd', configFile: '/etc/ssh/sshd_config' }
+const PORTS_SSHD = { service: 'openssh', program: '/usr/local/sbin/sshd', configFile: '/usr/local/etc/ssh/sshd_config' }
+const SYSRC_TIMEOUT_MS = 30_000
 /** From <fcntl.h>. Node does not export it. */
 const O_EXLOCK = 0x20
 
@@ -30,21 +38,32 @@ export const freebsd: System = {
   },
   removeAccount: (name) => run`pw userdel -n ${name}`,
 
-  isInstalled: async (server) =>
-    server === 'sshd' ? findProgram('sshd') !== undefined : existsSync('/usr/local/etc/rc.d/postgresql'),
-  install: (server) =>
-    run`env ASSUME_ALWAYS_YES=yes pkg install -y ${server === 'sshd' ? 'FreeBSD-ssh' : POSTGRES_PACKAGE}`,
-  isSshdRunning: () => isServiceRunning('sshd'),
-  startSshd: () => enableAndStart('sshd'),
-  sshdReloadCommand: () => 'service sshd reload',
-  postgresRestartCommand: 'service postgresql restart',
+  isInstalled: async (server) => existsSync(server === 'sshd' ? sshdInUse().program : `${RC_DIR}/postgresql`),
+  async installation(server) {
+    const packageName = server === 'sshd' ? 'FreeBSD-ssh' : await postgresPackage()
+    return { packageName, apply: () => pkgInstall(packageName) }
+  },
+  sshd() {
+    const { program, configFile } = sshdInUse()
+    return { program: existsSync(program) ? program : undefined, configFile }
+  },
+  sshdSockets: async () => [],
+  isSshdRunning: () => isServiceRunning(sshdInUse().service),
+  startSshd: () => enableAndStart(sshdInUse().service),
+  sshdTestCommand: () => `${sshdInUse().program} -t`,
+  sshdReloadCommand: () => `service ${sshdInUse().service} onereload`,
+  get postgresRestartCommand() {
+    // Without a profile's name, every profile would be restarted.
+    return ['service postgresql onerestart', ...hiveProfile()].join(' ')
+  },
   async clusters() {
-    const dataDir = await postgresDataDir()
-    return dataDir ? [await clusterIn(dataDir)] : []
+    const found = await Promise.all(postgresProfiles().map(clusterOf))
+    return found.filter((cluster) => cluster !== undefined)
   },
   async createCluster() {
-    await run`sysrc postgresql_enable=yes ${`postgresql_initdb_flags=${INITDB_FLAGS}`}`
-    await run`service postgresql initdb`
+    const [profile = []] = postgresProfiles()
+    await run`sysrc -s postgresql ${`${variableOf('postgresql', profile, 'initdb_flags')}=${INITDB_FLAGS}`}`
+    await run`service postgresql oneinitdb ${profile}`
   },
 
   lockFile: (path) => promisify(open)(path, constants.O_WRONLY | constants.O_CREAT | O_EXLOCK, 0o600),
@@ -56,32 +75,112 @@ function secretsOf(name: string): { password: string; expiry: number } {
   return { password, expiry: Number(expiry) }
 }
 
+/** The last word of a `service` command: a profile's name, or nothing for a service without profiles. */
+type Profile = [name: string] | []
+
+const variableOf = (service: string, profile: Profile, setting: string): string =>
+  [service, ...profile, setting].join('_')
+
+/** Empty if it is not set. Without -s, sysrc would miss rc.conf.d. */
+const rcVariable = fact((service: string, name: string): string => {
+  const options = { encoding: 'utf8', timeout: SYSRC_TIMEOUT_MS } as const
+  const { error, status, stdout } = spawnSync('/usr/sbin/sysrc', ['-s', service, '-n', name], options)
+  if (error) throw error
+  return status === 0 ? stdout.trim() : ''
+})
+
 /** Plain `status` exits 0 for a service that is not enabled. */
-async function isServiceRunning(service: string): Promise<boolean> {
-  return (await look`service ${service} onestatus`).ok
+async function isServiceRunning(service: string, profile: Profile = []): Promise<boolean> {
+  return (await look`service ${service} onestatus ${profile}`).ok
 }
 
-async function enableAndStart(service: string): Promise<void> {
-  await run`sysrc ${`${service}_enable=yes`}`
-  await run`service ${service} start`
+async function enableAndStart(service: string, profile: Profile = []): Promise<void> {
+  await run`sysrc -s ${service} ${`${variableOf(service, profile, 'enable')}=yes`}`
+  await run`service ${service} start ${profile}`
 }
 
-/** The one that rc.d manages: set in rc.conf, or named after the installed version. */
-async function postgresDataDir(): Promise<string | undefined> {
-  const configured = await look`sysrc -n postgresql_data`
-  const major = /(\d+)\.\d+/.exec((await look`/usr/local/bin/postgres --version`).stdout)?.[1]
-  const dataDir = configured.ok ? configured.stdout.trim() : `${POSTGRES_HOME}/data${major}`
-  return existsSync(dataDir) && readdirSync(dataDir).includes('PG_VERSION') ? dataDir : undefined
+/** `service` can't tell which of the two runs, because they share a pid file and a process name. */
+function sshdInUse(): typeof BASE_SSHD {
+  const installed = [BASE_SSHD, PORTS_SSHD].filter(({ program }) => existsSync(program))
+  const isEnabled = ({ service }: typeof BASE_SSHD): boolean =>
+    /^(yes|true|on|1)$/i.test(rcVariable(service, `${service}_enable`))
+  return (installed.length > 1 && installed.find(isEnabled)) || installed[0] || BASE_SSHD
 }
 
-async function clusterIn(dataDir: string): Promise<Cluster> {
-  const running = await isServiceRunning('postgresql')
-  const [, , , port, socketDir] = running ? readFileSync(`${dataDir}/postmaster.pid`, 'utf8').split('\n') : []
-  return {
-    name: dataDir,
-    socketDir: socketDir || '/tmp',
-    port: Number(port ?? 5432),
-    running,
-    start: () => enableAndStart('postgresql'),
+/** The majors conflict, so the server must be that of an installed client. */
+async function postgresPackage(): Promise<string> {
+  const { stdout } = await look`pkg query %n`
+  return `${/^(postgresql\d+)-client$/m.exec(stdout)?.[1] ?? DEFAULT_POSTGRES}-server`
+}
+
+/** pkg settles a conflict by removing packages, and has no flag against that. So its plan is read first. */
+async function pkgInstall(packageName: string): Promise<void> {
+  const install = ['env', 'ASSUME_ALWAYS_YES=yes', 'pkg', 'install']
+  // Otherwise pkg might upgrade itself in the last command, and the new one might plan differently.
+  await run`${install} -y pkg`
+  // It finds conflicts only between packages that it has fetched.
+  await run`${install} -y -F ${packageName}`
+  // The exit code of a dry run differs between releases.
+  const { stdout: plan, stderr } = await shell()`${install} -U -n ${packageName}`
+  const removals = /to be REMOVED:\n((?:\t.*\n)*)/.exec(plan)
+  const advice = `See what pkg would do, and decide yourself: pkg install ${packageName}`
+  if (removals) {
+    const names = removals[1]?.match(/(?<=^\t)[^\s:]+/gm) ?? []
+    throw new Obstacle(`installing ${packageName} would remove ${names.join(', ')}`, advice)
   }
+  if (!plan.includes(`\t${packageName}`))
+    throw new Obstacle(`pkg does not plan to install ${packageName}: ${(stderr || plan).trim()}`, advice)
+  await run`${install} -U -y ${packageName}`
+}
+
+function postgresProfiles(): Profile[] {
+  const names = rcVariable('postgresql', 'postgresql_profiles').match(/\S+/g)
+  return names?.map((name) => [name]) ?? [[]]
+}
+
+const postgresSetting = (profile: Profile, setting: string): string =>
+  rcVariable('postgresql', variableOf('postgresql', profile, setting))
+
+/** What a server noted when it started. */
+function pidFileIn(dataDir: string): { port: number; socketDir?: string } {
+  const [, , , port, socketDir] = readFileSync(`${dataDir}/postmaster.pid`, 'utf8').split('\n')
+  return { port: Number(port), socketDir }
+}
+
+function hiveProfile(): Profile {
+  const servesHive = (profile: Profile): boolean => {
+    try {
+      return pidFileIn(postgresSetting(profile, 'data')).port === readBridgeConfig().port
+    } catch {
+      // It is stopped, or this host is not a mother yet.
+      return false
+    }
+  }
+  return postgresProfiles().find(servesHive) ?? []
+}
+
+async function clusterOf(profile: Profile): Promise<Cluster | undefined> {
+  let dataDir = postgresSetting(profile, 'data')
+  if (!dataDir && profile.length === 0) {
+    const major = /(\d+)\.\d+/.exec((await look`/usr/local/bin/postgres --version`).stdout)?.[1]
+    dataDir = `${POSTGRES_HOME}/data${major}`
+  }
+  // Listing it fails for an account that may not look, which must not pass for "no cluster".
+  if (!existsSync(dataDir) || !readdirSync(dataDir).includes('PG_VERSION')) return undefined
+  const running = await isServiceRunning('postgresql', profile)
+  const { port, socketDir } = running ? pidFileIn(dataDir) : { port: await configuredPort(profile, dataDir) }
+  return {
+    name: profile[0] ?? dataDir,
+    socketDir: socketDir || '/tmp',
+    port,
+    running,
+    start: () => enableAndStart('postgresql', profile),
+  }
+}
+
+/** The port that a stopped cluster would take. A flag of the rc script wins over postgresql.conf. */
+async function configuredPort(profile: Profile, dataDir: string): Promise<number> {
+  const flags = postgresSetting(profile, 'flags') || postgresSetting([], 'flags')
+  const flagged = /(?:-p *|\bport=)(\d+)/.exec(flags)?.[1]
+  return Number(flagged ?? (await look`/usr/local/bin/postgres -C port -D ${dataDir}`).stdout) || 5432
 }

@@ -1,4 +1,5 @@
 import { existsSync, openSync, readdirSync, readFileSync } from 'node:fs'
+import { fact } from './facts.ts'
 import { Obstacle } from './obstacle.ts'
 import { findProgram, look, run, shell } from './shell.ts'
 import type { Cluster, Server, System } from './system.ts'
@@ -6,6 +7,10 @@ import type { Cluster, Server, System } from './system.ts'
 const PACKAGES: Record<Server, string> = { sshd: 'openssh-server', postgresql: 'postgresql' }
 const SOCKET_DIR = '/var/run/postgresql'
 const SECONDS_A_DAY = 86_400
+const PRIVSEP_DIR = '/run/sshd'
+
+export const SUPPORTED_SYSTEMS =
+  'Debian, Ubuntu and FreeBSD are supported. Another Linux needs getent, flock, useradd and usermod, and a mother needs sshd and PostgreSQL running.'
 
 export function runsSystemd(): boolean {
   return existsSync('/run/systemd/system')
@@ -44,19 +49,32 @@ export const linux: System = {
     if (server === 'sshd') return findProgram('sshd') !== undefined
     return entriesOf('/usr/lib/postgresql').some((version) => existsSync(`/usr/lib/postgresql/${version}/bin/postgres`))
   },
-  async install(server) {
+  async installation(server) {
     if (!findProgram('apt-get')) {
       throw new Obstacle(
         `${server} is missing, and this host has no apt-get`,
-        `Install and start ${server}, then run this again.`,
+        `Install and start ${server}, then run this again. ${SUPPORTED_SYSTEMS}`,
       )
     }
-    await run`env DEBIAN_FRONTEND=noninteractive dpkg --configure --pending`
-    const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy', '-o', 'DPkg::Lock::Timeout=120']
-    const install = (): Promise<string> => run`${apt} install --no-remove --no-install-recommends ${PACKAGES[server]}`
-    // A fresh image has no package lists, and an old one has stale lists.
-    await install().catch(() => run`${apt} update`.then(install))
+    return { packageName: PACKAGES[server], apply: () => aptInstall(PACKAGES[server]) }
   },
+  sshd() {
+    const program = findProgram('sshd')
+    const local = '/usr/local/etc/ssh/sshd_config'
+    return {
+      program,
+      configFile: program?.startsWith('/usr/local/') && existsSync(local) ? local : '/etc/ssh/sshd_config',
+    }
+  },
+  sshdSockets: fact(async () => {
+    if (!runsSystemd()) return []
+    const { stdout } = await look`systemctl show ${sshdUnit()}.socket --property=ActiveState,BindIPv6Only,Listen`
+    if (!/^ActiveState=active$/m.test(stdout)) return []
+    const takesIPv4 = !/^BindIPv6Only=ipv6-only$/m.test(stdout)
+    return [...stdout.matchAll(/^Listen=(\S+):(\d+) \(Stream\)$/gm)].flatMap(([, host, port]) =>
+      host === '[::]' && takesIPv4 ? [`0.0.0.0:${port}`, `${host}:${port}`] : `${host}:${port}`,
+    )
+  }),
   async isSshdRunning(port) {
     // Connecting to find out would count against this host in sshd's penalties.
     const listener = new RegExp(`^ *\\d+: \\w+:${port.toString(16).padStart(4, '0')} \\S+ 0A `, 'im')
@@ -64,8 +82,15 @@ export const linux: System = {
       (table) => existsSync(table) && listener.test(readFileSync(table, 'utf8')),
     )
   },
-  startSshd: () => (runsSystemd() ? run`systemctl enable --now ${sshdUnit()}` : run`service ssh start`),
-  sshdReloadCommand: () => (runsSystemd() ? `systemctl reload ${sshdUnit()}` : 'service ssh reload'),
+  async startSshd() {
+    if (!runsSystemd()) return run`service ssh start`
+    const socket = `${sshdUnit()}.socket`
+    return run`systemctl enable --now ${(await look`systemctl is-enabled ${socket}`).ok ? socket : sshdUnit()}`
+  },
+  // Behind a socket unit, there is neither that folder nor a process to reload before the first connection.
+  sshdTestCommand: () =>
+    sshdUnit() === 'ssh' && !existsSync(PRIVSEP_DIR) ? `mkdir -p -m 755 ${PRIVSEP_DIR} && sshd -t` : 'sshd -t',
+  sshdReloadCommand: () => (runsSystemd() ? `systemctl try-reload-or-restart ${sshdUnit()}` : 'service ssh reload'),
   postgresRestartCommand: 'service postgresql restart',
   async clusters() {
     const managed = findProgram('pg_lsclusters') ? await debianClusters() : []
@@ -94,6 +119,14 @@ export const linux: System = {
     if (!ok) throw new Error(`could not lock ${path}: ${stderr.trim()}`)
     return file
   },
+}
+
+async function aptInstall(packageName: string): Promise<void> {
+  await run`env DEBIAN_FRONTEND=noninteractive dpkg --configure --pending`
+  const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy', '-o', 'DPkg::Lock::Timeout=120']
+  const install = (): Promise<string> => run`${apt} install --no-remove --no-install-recommends ${packageName}`
+  // A fresh image has no package lists, and an old one has stale lists.
+  await install().catch(() => run`${apt} update`.then(install))
 }
 
 async function debianClusters(): Promise<Cluster[]> {

@@ -7,7 +7,10 @@ import { type Directive, sshdConfigFile, sshdDirectives } from './sshd-config.ts
 import type { Refusal } from './sshd-refusals.ts'
 import { system } from './system.ts'
 
-const thenReload = (commands: string[]): string => [...commands, 'sshd -t', system.sshdReloadCommand()].join(' && ')
+/** Makes sshd read its config again, unless that is broken. */
+export function thenReload(commands: string[] = []): string {
+  return [...commands, system.sshdTestCommand(), system.sshdReloadCommand()].join(' && ')
+}
 
 /** sshd keeps the first value that it reads, and a Match block ends with its file. So ours go into a file that is read first. */
 function readFirst(name: string, lines: string[]): string[] {

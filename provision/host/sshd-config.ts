@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { basename, dirname, join, resolve } from 'node:path'
 import { matchesPattern } from '../formats/ssh-patterns.ts'
 import { fact } from './facts.ts'
-import { findProgram } from './shell.ts'
+import { system } from './system.ts'
 
 const MAX_INCLUDE_DEPTH = 16
 
@@ -17,11 +17,7 @@ export interface Directive {
   match?: Directive
 }
 
-/** FreeBSD's openssh-portable keeps its config apart from the base system's. */
-export function sshdConfigFile(): string {
-  const ported = '/usr/local/etc/ssh/sshd_config'
-  return findProgram('sshd')?.startsWith('/usr/local/') && existsSync(ported) ? ported : '/etc/ssh/sshd_config'
-}
+export const sshdConfigFile = (): string => system.sshd().configFile
 
 /** In the order that sshd reads them, included files too. */
 export const sshdDirectives = fact((): Directive[] => directivesIn(sshdConfigFile(), undefined, 0))

@@ -3,7 +3,8 @@ import { ACCOUNT } from '../../runtime/names.ts'
 import { type PublicKey, parsePublicKey } from '../formats/public-key.ts'
 import { fact } from './facts.ts'
 import { NotYet, Obstacle } from './obstacle.ts'
-import { findProgram, look } from './shell.ts'
+import { look } from './shell.ts'
+import { system } from './system.ts'
 
 export interface Endpoint {
   host: string
@@ -13,16 +14,27 @@ export interface Endpoint {
 /** Keyword, in lower case, to its values. */
 export type SshdSettings = Map<string, string[]>
 
+const NO_PRIVSEP_DIR = /privilege separation directory/
+const WITH_PRIVSEP_DIR = 'mount -n -t tmpfs -o mode=755 tmpfs /run && mkdir -m 755 /run/sshd && exec "$@"'
+
 /** What sshd's config comes to for the hive's account, calling from `address` to `local` and `port`. */
 export const sshdSettings = fact(async (address: string, local: string, port: string): Promise<SshdSettings> => {
-  // sshd must be started by its full path.
-  const sshd = findProgram('sshd')
-  if (!sshd) throw new NotYet('sshd is not installed')
+  const { program } = system.sshd()
+  if (!program) throw new NotYet('sshd is not installed')
   const connection = `user=${ACCOUNT},host=${address},addr=${address},laddr=${local},lport=${port}`
-  const { ok, stdout, stderr } = await look`${sshd} -T -C ${connection}`
+  const test = [program, '-T', '-C', connection]
+  let { ok, stdout, stderr } = await look`${test}`
+  // A socket-activated sshd has no such folder before its first connection, and a look must not make one.
+  if (!ok && NO_PRIVSEP_DIR.test(stderr)) {
+    // -G skips that test, from OpenSSH 9.3. An older sshd gets the folder in a mount namespace of its own.
+    let retry = await look`${test} -G`
+    if (!retry.ok) retry = await look`unshare --mount sh -c ${WITH_PRIVSEP_DIR} sh ${test}`
+    if (retry.ok) ({ ok, stdout } = retry)
+  }
   // Its first start makes both.
-  if (!ok && /privilege separation directory|no hostkeys/.test(stderr)) throw new NotYet('sshd is not running')
-  if (!ok) throw new Obstacle(`sshd refuses its config: ${stderr.trim()}`, 'Mend what this names: sshd -t')
+  if (!ok && (NO_PRIVSEP_DIR.test(stderr) || /no hostkeys/.test(stderr))) throw new NotYet('sshd is not running')
+  if (!ok)
+    throw new Obstacle(`sshd refuses its config: ${stderr.trim()}`, `Fix what this names: ${system.sshdTestCommand()}`)
   const settings: SshdSettings = new Map()
   for (const [, keyword = '', value = ''] of stdout.matchAll(/^(\S+) (.*)$/gm)) {
     settings.set(keyword.toLowerCase(), [...(settings.get(keyword.toLowerCase()) ?? []), value])
@@ -38,7 +50,8 @@ export async function localSshdSettings(): Promise<SshdSettings> {
 
 export async function listeners(): Promise<Endpoint[]> {
   // No Match block changes these, so any connection will do to ask.
-  return ((await sshdSettings('127.0.0.1', '127.0.0.1', '22')).get('listenaddress') ?? []).map((listener) => {
+  const [settings, sockets] = await Promise.all([sshdSettings('127.0.0.1', '127.0.0.1', '22'), system.sshdSockets()])
+  return (sockets.length > 0 ? sockets : (settings.get('listenaddress') ?? [])).map((listener) => {
     const [, host = '', port] = /^\[?(.*?)\]?:(\d+)(?: |$)/.exec(listener) ?? []
     return { host, port: Number(port) }
   })

@@ -13,6 +13,11 @@ export interface Cluster {
   start(): Promise<unknown>
 }
 
+export interface Installation {
+  packageName: string
+  apply(): Promise<unknown>
+}
+
 /** All that differs between operating systems. */
 export interface System {
   name: 'linux' | 'freebsd'
@@ -28,13 +33,19 @@ export interface System {
   removeAccount(name: string): Promise<unknown>
 
   isInstalled(server: Server): Promise<boolean>
-  install(server: Server): Promise<unknown>
+  /** Only reads, and throws where this host can't install the server. Applying it removes no package. */
+  installation(server: Server): Promise<Installation>
+  /** The sshd that this host runs. `program` is a full path, and undefined while there is none. */
+  sshd(): { program?: string; configFile: string }
+  /** Where the service manager listens in sshd's place, as `host:port`. sshd's own Port and ListenAddress don't count then. */
+  sshdSockets(): Promise<string[]>
   isSshdRunning(port: number): Promise<boolean>
   /** Now, and at each boot. */
   startSshd(): Promise<unknown>
-  /** These two are for the operator to paste. */
+  /** These three are for the operator to paste. */
+  sshdTestCommand(): string
   sshdReloadCommand(): string
-  postgresRestartCommand: string
+  readonly postgresRestartCommand: string
   clusters(): Promise<Cluster[]>
   /** With peer authentication, never trust. */
   createCluster(): Promise<unknown>

@@ -4,6 +4,8 @@ import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/names.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { type Cluster, system } from '../host/system.ts'
 
+export const OLDEST_VERSION = 14
+
 function socketPath({ socketDir, port }: BridgeConfig): string {
   return `${socketDir}/.s.PGSQL.${port}`
 }

@@ -1,5 +1,7 @@
+import { Obstacle } from '../host/obstacle.ts'
 import { system } from '../host/system.ts'
 import type { Postgres } from '../postgres/admin.ts'
+import { OLDEST_VERSION } from '../postgres/cluster.ts'
 import type { Change, Step } from './step.ts'
 
 export function postgresqlStep(postgres: Postgres): Step {
@@ -9,7 +11,8 @@ export function postgresqlStep(postgres: Postgres): Step {
     async inspect() {
       const state = await postgres.state()
       if (state.kind === 'running') return { changes: [] }
-      if (state.kind === 'absent') return { changes: [(await system.isInstalled('postgresql')) ? CREATE : INSTALL] }
+      if (state.kind === 'absent')
+        return { changes: [(await system.isInstalled('postgresql')) ? CREATE : await install()] }
       const { name, start } = state.cluster
       const question = `The PostgreSQL cluster ${name} is not running. Start it?`
       return { changes: [{ summary: `start the cluster ${name}`, question, apply: start }] }
@@ -17,10 +20,16 @@ export function postgresqlStep(postgres: Postgres): Step {
   }
 }
 
-const INSTALL: Change = {
-  summary: 'install PostgreSQL',
-  question: 'PostgreSQL is not installed. Install and start it?',
-  apply: () => system.install('postgresql'),
+async function install(): Promise<Change> {
+  const { packageName, apply } = await system.installation('postgresql')
+  if (Number(/\d+/.exec(packageName)?.[0]) < OLDEST_VERSION) {
+    throw new Obstacle(
+      `the installed PostgreSQL client goes with ${packageName}, which is too old`,
+      `Upgrade the client to ${OLDEST_VERSION} or later.`,
+    )
+  }
+  const question = `PostgreSQL is not installed. Install the package ${packageName}, and start it?`
+  return { summary: 'install PostgreSQL', question, apply }
 }
 
 const CREATE: Change = {

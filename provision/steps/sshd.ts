@@ -18,7 +18,8 @@ export const sshdStep: Step = {
       }
     }
     const question = 'sshd is not installed. Install and start it?'
-    return { changes: [{ summary: 'install sshd', question, apply: () => system.install('sshd') }] }
+    const { apply } = await system.installation('sshd')
+    return { changes: [{ summary: 'install sshd', question, apply }] }
   },
 }
 
