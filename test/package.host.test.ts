@@ -49,7 +49,7 @@ test('installed from a git URL, the programs outlive the clone that npm made', a
   await leaveOnly(host, '/opt/kit/bin')
   expect(await host.sh('find /opt/kit/lib -type l')).toBe('')
   expect(await host.sh('colibri-bridge --version')).toBe(VERSION)
-  expect((await host.run('colibri-bridge mother --check')).code).toBe(3)
+  expect(await host.run('colibri-bridge mother --check')).toMatchObject({ code: 3, stderr: '' })
   await expectGatewayToServe(host)
 })
 
@@ -57,7 +57,7 @@ test('a clone runs after npm ci, and its tarball installs offline, or runs every
   const host = await hostWithClone()
   // Servers often have this set, and npm then leaves out devDependencies.
   expect(await host.sh('cd /root/clone && NODE_ENV=production npm ci 2>&1')).not.toContain('EBADENGINE')
-  expect((await host.run('cd /root/clone && npx zx provision/mother.ts --check')).code).toBe(3)
+  expect(await host.run('cd /root/clone && npx zx provision/mother.ts --check')).toMatchObject({ code: 3, stderr: '' })
 
   await host.sh(`cd /root/clone && npm pack
     npm install -g --ignore-scripts --prefix /opt/kit --cache /root/empty-cache ./colibri-bridge-*.tgz

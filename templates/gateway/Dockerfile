@@ -1,13 +1,18 @@
 # From the top of a checkout: docker build -f templates/gateway/Dockerfile -t ssh-mcp .
-FROM node:22-slim AS build
+# BASE may be any Debian image with Node 20 or later, and npm.
+ARG BASE=node:22-slim
+
+FROM $BASE AS build
 WORKDIR /build
 COPY package.json package-lock.json ./
-RUN npm ci --omit=dev --ignore-scripts
+RUN npm ci --include=dev --ignore-scripts
 COPY runtime runtime
 COPY provision provision
+COPY checks checks
+COPY templates/dashboard templates/dashboard
 RUN npm run build
 
-FROM node:22-slim
+FROM $BASE
 COPY --from=build /build/dist/runtime/ssh-mcp.cjs /usr/local/lib/ssh-mcp.cjs
 RUN ln -s /usr/local/lib/ssh-mcp.cjs /usr/local/bin/ssh-mcp && install -d -m 700 -o 1000 -g 1000 /data
 ENV HOST=0.0.0.0 PORT=8080 HOST_KEY_STORE_PATH=/data/host_keys.json
