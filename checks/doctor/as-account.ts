@@ -1,9 +1,11 @@
 // Running a program as the hive's account does, so that nothing works only because root ran it.
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { existingAccount } from '../../provision/host/accounts.ts'
 import type { CallResult } from '../../provision/probe/ssh.ts'
 import { ACCOUNT, SYSTEM_PATH } from '../../runtime/names.ts'
-import { ANSWER_MS, afterExamination, NoAnswer, within } from './patience.ts'
+import { Timeout } from '../../runtime/timeout.ts'
+import { ANSWER_MS, afterExamination, within } from './patience.ts'
 
 const MOST_KEPT = 1024 * 1024
 
@@ -43,7 +45,7 @@ export async function startAsAccount([program = '', ...args]: string[], env: obj
   afterExamination(async () => {
     for (const signal of ['SIGTERM', 'SIGKILL']) {
       if (child.pid && output.code === null) process.kill(-child.pid, signal)
-      await within(100, ended).catch(() => {})
+      await Promise.race([ended, sleep(100)])
     }
   })
   return { child, output, ended }
@@ -56,7 +58,7 @@ export async function runAsAccount(
   const { child, output, ended } = await startAsAccount(command, env)
   child.stdin.end(input)
   return within(timeoutMs, ended).catch((error) => {
-    if (error instanceof NoAnswer) return { ...output, hung: true }
+    if (error instanceof Timeout) return { ...output, hung: true }
     throw error
   })
 }

@@ -29,7 +29,11 @@ export const SYMPTOMS: Symptom[] = [
     text: /bad owner or permissions|bad configuration option|control ?socket|unix_listener|mux_client/i,
     node: 'ssh-config multiplexing',
   },
-  { text: /connection refused|ECONNREFUSED/i, mother: 'tailscale sshd postgresql', node: 'tailscale reachable sshd' },
+  {
+    text: /connection refused|ECONNREFUSED/i,
+    mother: 'tailscale sshd postgresql penalties',
+    node: 'tailscale reachable sshd',
+  },
   {
     text: /could not resolve|name or service not known|no route to host|unreachable/i,
     mother: 'tailscale',
@@ -38,8 +42,8 @@ export const SYMPTOMS: Symptom[] = [
   { text: /host key|identification has changed/i, mother: 'tailscale-ssh', node: 'tailscale tailscale-ssh host-key' },
   { text: /tailscale|tailnet/i, mother: 'tailscale tailscale-ssh', node: 'tailscale tailscale-ssh' },
   {
-    text: /kex_exchange_identification|connection (reset|closed)|maxstartups/i,
-    mother: 'sshd sshd-policy max-startups account-unlocked ssh-login',
+    text: /kex_exchange_identification|connection (reset|closed)|maxstartups|not allowed at this time|penalt|fail2ban/i,
+    mother: 'sshd sshd-policy max-startups penalties account-unlocked ssh-login',
     node: 'sshd authorized-key',
   },
   { text: /account is currently not available/i, mother: 'login-shell' },
@@ -69,8 +73,8 @@ export const SYMPTOMS: Symptom[] = [
   },
   {
     text: /time-?out|timed out/i,
-    mother: 'tailscale hosted-servers query ssh-login',
-    node: 'tailscale reachable multiplexing',
+    mother: 'tailscale sshd-dns hosted-servers query ssh-login',
+    node: 'tailscale reachable sshd multiplexing',
   },
   { text: /capabilities/i, mother: 'capabilities' },
   { text: /no tools from|there is no tool|external-mcp\.json/i, mother: 'registry hosted-servers', node: 'registry' },

@@ -1,6 +1,5 @@
 import { realpathSync, type Stats, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { fact } from './facts.ts'
 import { NotYet } from './obstacle.ts'
 import { look } from './shell.ts'
@@ -34,19 +33,6 @@ export async function existingAccount(name: string): Promise<Account> {
   const account = await findAccount(name)
   if (!account) throw new NotYet(`the account ${name} does not exist`)
   return account
-}
-
-/** Starts one thing, such as connecting a socket, under another user id. It needs no sudo and no new process. */
-export async function asUser<Result>({ uid }: Owner, act: () => Result): Promise<Result> {
-  if (!isRoot()) return act()
-  // The id holds for every thread, so a file operation under way would run under it too.
-  while (process.getActiveResourcesInfo().some((kind) => kind.startsWith('FSReq'))) await sleep(1)
-  process.seteuid?.(uid)
-  try {
-    return act()
-  } finally {
-    process.seteuid?.(0)
-  }
 }
 
 export const READ = 4

@@ -16,18 +16,25 @@ const STICKY = 0o1000
 
 const isTrusted = (uid: number): boolean => uid === 0 || uid === process.geteuid?.()
 
-/** Resolves a path, following only the symlinks that no less privileged account could have planted. */
-export function trustedPath(path: string, followed = 0): string {
+/**
+ * Resolves a path, following only the symlinks that no less privileged account could have planted. `rootsLinks` also
+ * follows one that root made in another account's folder. That account can rename it, so the caller checks the target.
+ */
+export function trustedPath(path: string, { rootsLinks = false, followed = 0 } = {}): string {
   const absolute = resolve(path)
   if (absolute === '/') return absolute
-  const folder = trustedPath(dirname(absolute), followed)
+  const folder = trustedPath(dirname(absolute), { rootsLinks, followed })
   const here = join(folder, basename(absolute))
   const stats = fs.lstatSync(here, { throwIfNoEntry: false })
   if (!stats?.isSymbolicLink()) return here
   const target = fs.readlinkSync(here)
   const { uid, mode } = fs.statSync(folder)
   const onlyWeWrite = isTrusted(uid) && (!(mode & 0o022) || (mode & STICKY && isTrusted(stats.uid)))
-  if (onlyWeWrite && followed < MAX_SYMLINKS) return trustedPath(resolve(folder, target), followed + 1)
+  // Looked at again, because the link may have been swapped while it was read.
+  const rootMadeIt = rootsLinks && stats.uid === 0 && stats.nlink === 1 && fs.lstatSync(here).ctimeMs === stats.ctimeMs
+  if ((onlyWeWrite || rootMadeIt) && followed < MAX_SYMLINKS) {
+    return trustedPath(resolve(folder, target), { rootsLinks, followed: followed + 1 })
+  }
   throw new Obstacle(
     `${here} is a symlink to ${target}, in a folder that another account can write; root does not follow it`,
     `Look at it, then put the real thing in its place: ls -ld ${quote(here)}`,

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { type Options, type ProcessOutput, $ as zx } from 'zx/core'
 import { SYSTEM_PATH } from '../../runtime/names.ts'
+import { Timeout, withTimeout } from '../../runtime/timeout.ts'
 
 /** A look at the host that takes longer than this counts as hanging. */
 const LOOK_TIMEOUT_MS = 4000
@@ -55,17 +56,12 @@ export function shell(options: Partial<Options> = {}): Shell {
 
 /** Runs a program that only reads. It gives the output whatever the exit code, and throws if the program hangs. */
 export const look: Shell = async (pieces, ...words) => {
-  let timer: NodeJS.Timeout | undefined
   const stop = new AbortController()
-  const hung = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => {
-      reject(new Error(`\`${commandText(pieces, words)}\` gave no answer within ${LOOK_TIMEOUT_MS / 1000} s`))
-      stop.abort()
-    }, LOOK_TIMEOUT_MS)
-  })
   // In a process group of its own, so that the abort ends its children too.
-  const running = shell({ ac: stop, detached: true })(pieces, ...words)
-  return Promise.race([running, hung]).finally(() => clearTimeout(timer))
+  return withTimeout(LOOK_TIMEOUT_MS, shell({ ac: stop, detached: true })(pieces, ...words)).catch((error) => {
+    stop.abort()
+    throw error instanceof Timeout ? new Timeout(`\`${commandText(pieces, words)}\` gave ${error.message}`) : error
+  })
 }
 
 /** Runs a program that changes the host, and gives what it printed. A failure throws, with the end of that. */

@@ -1,3 +1,4 @@
+import { isIPv4 } from 'node:net'
 import { fact } from './facts.ts'
 import { findProgram, look } from './shell.ts'
 
@@ -13,6 +14,7 @@ export interface TailscaleNode {
 
 export interface TailscaleStatus {
   BackendState: string
+  CurrentTailnet?: { MagicDNSEnabled?: boolean } | null
   Self?: TailscaleNode | null
   Peer?: Record<string, TailscaleNode | null> | null
 }
@@ -24,3 +26,11 @@ export const tailscaleStatus = fact(async (): Promise<TailscaleStatus | undefine
   // It fails only when its daemon is not running.
   return ok ? JSON.parse(stdout) : { BackendState: 'NoDaemon' }
 })
+
+/** How the tailnet reaches this host. Its name resolves only where MagicDNS is on. */
+export async function tailscaleAddress(): Promise<string | undefined> {
+  const status = await tailscaleStatus()
+  const name = status?.CurrentTailnet?.MagicDNSEnabled && status.Self?.DNSName?.replace(/\.$/, '')
+  const addresses = status?.Self?.TailscaleIPs ?? []
+  return name || addresses.find(isIPv4) || addresses[0]
+}

@@ -6,10 +6,9 @@ import { findAccount } from '../host/accounts.ts'
 import { fact } from '../host/facts.ts'
 import { NotYet, Obstacle } from '../host/obstacle.ts'
 import type { Cluster } from '../host/system.ts'
-import { chooseCluster, configuredCluster } from './cluster.ts'
+import { chooseCluster, configuredCluster, OLDEST_VERSION } from './cluster.ts'
 import { connect, type Login } from './connect.ts'
 
-const OLDEST_VERSION = 14
 const NOT_LISTENING = ['ENOENT', 'ECONNREFUSED']
 const NO_SUCH_DATABASE = '3D000'
 
@@ -122,6 +121,7 @@ export class Postgres {
     const useVariables =
       "Give a superuser's login in PGUSER and PGPASSWORD (and PGHOST, for TCP). pg_hba is never loosened to get in."
     const client = await this.client(login).catch((error) => {
+      if (error instanceof Obstacle) throw error
       const problem = `could not log in to PostgreSQL at ${host}, port ${port}: ${messageOf(error)}`
       throw codeOf(error) === '28000'
         ? new Obstacle(problem, useVariables)

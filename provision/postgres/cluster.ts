@@ -1,14 +1,11 @@
 import { existsSync, statSync } from 'node:fs'
 import { type BridgeConfig, readBridgeConfig } from '../../runtime/bridge/config.ts'
+import { socketPath } from '../../runtime/bridge/socket.ts'
 import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/names.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { type Cluster, system } from '../host/system.ts'
 
 export const OLDEST_VERSION = 14
-
-function socketPath({ socketDir, port }: BridgeConfig): string {
-  return `${socketDir}/.s.PGSQL.${port}`
-}
 
 /** Where the bridge connects today, if this host is a mother already. */
 export function configuredCluster(): BridgeConfig | undefined {

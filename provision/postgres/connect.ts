@@ -1,7 +1,13 @@
+import { spawn } from 'node:child_process'
+import { Socket } from 'node:net'
 import pg from 'pg'
 import { SESSION_SETTINGS } from '../../runtime/bridge/config.ts'
+import { requireTrustedSocket, socketPath, UntrustedSocket } from '../../runtime/bridge/socket.ts'
 import { codeOf } from '../../runtime/errors.ts'
-import { asUser, type Owner } from '../host/accounts.ts'
+import { withTimeout } from '../../runtime/timeout.ts'
+import { barrierTo, EXECUTE, isRoot, type Owner } from '../host/accounts.ts'
+import { Obstacle } from '../host/obstacle.ts'
+import { quote } from '../host/shell.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 
@@ -19,24 +25,51 @@ export interface Login {
 
 /** Gives a connected client. A refused login throws with the code 28000. */
 export async function connect({ peer, noPassword, ...login }: Login): Promise<pg.Client> {
-  const client = new pg.Client({
-    ...login,
-    ...(noPassword && { password: '' }),
-    application_name: 'colibri-bridge',
-    options: `${SESSION_SETTINGS} -c search_path=public -c lock_timeout=10s`,
-    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-  })
-  client.on('error', () => {})
+  const place = { socketDir: login.host, port: login.port }
+  let socket = new Socket()
   try {
-    // The kernel notes the user id at the moment of connecting, which for a Unix socket is synchronous.
-    await (peer ? asUser(peer, () => client.connect()) : client.connect())
+    if (login.host.startsWith('/')) requireTrustedSocket(place)
+    if (peer && isRoot()) socket = await withTimeout(CONNECT_TIMEOUT_MS, connectAs(peer, socketPath(place)))
+    const client = new pg.Client({
+      ...login,
+      ...(noPassword && { password: '' }),
+      stream: () => socket,
+      application_name: 'colibri-bridge',
+      options: `${SESSION_SETTINGS} -c search_path=public -c lock_timeout=10s`,
+    })
+    client.on('error', () => {})
+    await withTimeout(CONNECT_TIMEOUT_MS, client.connect())
     return client
   } catch (error) {
-    client.connection.stream.destroy()
+    socket.destroy()
+    if (error instanceof UntrustedSocket) {
+      const advice = 'Stop the program that holds it, or give PostgreSQL a folder of its own in unix_socket_directories'
+      throw new Obstacle(error.message, `${advice}. To see its owner: ls -l ${quote(socketPath(place))}`)
+    }
     const wantsPassword = codeOf(error) === '28P01' || /password must be a/.test(String(error))
     if (!wantsPassword) throw error
     throw Object.assign(new Error(`PostgreSQL asks ${login.user} for a password, and has not got the right one`), {
       code: '28000',
     })
   }
+}
+
+const CONNECT_AND_HAND_OVER = `const socket = net.connect(process.argv[1])
+  .on('connect', () => process.send({}, socket, () => process.exit()))
+  .on('error', ({ code, message }) => process.send({ code, message }))`
+
+/** Peer authentication sees who connected, not who talks. So a child of that account connects, and hands the socket over. */
+function connectAs({ uid, gid }: Owner, path: string): Promise<Socket> {
+  // Node may lie where only root can look, as under nvm. Linux has a second way to it.
+  const node = barrierTo(process.execPath, EXECUTE, { uid, gid }) ? '/proc/self/exe' : process.execPath
+  const stdio = ['ignore', 'ignore', 'ignore', 'ipc'] as const
+  const child = spawn(node, ['-e', CONNECT_AND_HAND_OVER, path], { uid, gid, cwd: '/', env: {}, stdio: [...stdio] })
+  return new Promise((resolve, reject) => {
+    child.on('error', reject).on('close', () => reject(new Error(`uid ${uid} cannot run ${process.execPath}`)))
+    child.once('message', ({ code, message }: NodeJS.ErrnoException, socket?: Socket) => {
+      if (!socket) return reject(Object.assign(new Error(message), { code }))
+      // pg insists on connecting its stream.
+      resolve(Object.assign(socket, { connect: () => process.nextTick(() => socket.emit('connect')) }))
+    })
+  })
 }

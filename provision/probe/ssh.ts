@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers'
 import ssh2 from 'ssh2'
 import { acknowledgeAtOnce, skipOtherHostKeys } from '../../runtime/gateway/ssh/protocol.ts'
 import { ACCOUNT } from '../../runtime/names.ts'
+import { withTimeout } from '../../runtime/timeout.ts'
 import type { PublicKey } from '../formats/public-key.ts'
 import type { Endpoint } from '../host/sshd.ts'
 
@@ -30,9 +31,7 @@ export type Call = (command: string, input?: string) => Promise<CallResult>
 export async function withSsh<Result>(login: SshLogin, work: (call: Call) => Promise<Result>): Promise<Result> {
   const { host, port, privateKey, hostKeys, timeoutMs } = login
   const client = new ssh2.Client()
-  let timer: NodeJS.Timeout | undefined
   const broken = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new Error(`no answer within ${timeoutMs / 1000} s`)), timeoutMs)
     client.on('error', reject).on('close', () => reject(new Error('sshd closed the connection')))
   })
   const socket = new Socket().setNoDelay(true).connect(port, host)
@@ -47,12 +46,11 @@ export async function withSsh<Result>(login: SshLogin, work: (call: Call) => Pro
   })
   try {
     const session = once(client, 'ready').then(() => work((command, input = '') => call(client, command, input)))
-    return await Promise.race([session, broken])
+    return await withTimeout(timeoutMs, Promise.race([session, broken]))
   } catch (error) {
     socket.destroy()
     throw error
   } finally {
-    clearTimeout(timer)
     client.end()
   }
 }

@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { ACCOUNT } from '../../runtime/names.ts'
+import { withTimeout } from '../../runtime/timeout.ts'
 import { withMotherKeys } from '../formats/known-hosts.ts'
 import { shell } from '../host/shell.ts'
 import type { Call, SshLogin } from './ssh.ts'
@@ -37,17 +38,17 @@ export async function withStockSsh<Result>(
     ...options.flatMap((option) => ['-o', option]),
     host,
   ]
+  const stop = new AbortController()
   try {
     writeFileSync(pins, withMotherKeys('', hostKeys))
     return await work(async (command, input = '') => {
-      const { exitCode, stdout, stderr } = await shell({
-        input,
-        timeout: timeoutMs,
-      })`ssh ${words} ${command ? [command] : []}`
+      const running = shell({ input, ac: stop })`ssh ${words} ${command ? [command] : []}`
+      const { exitCode, stdout, stderr } = await withTimeout(timeoutMs, running)
       if (exitCode === SSH_FAILED) throw new Error(stderr.trim())
       return { code: exitCode, stdout, stderr }
     })
   } finally {
+    stop.abort()
     rmSync(folder, { recursive: true })
   }
 }

@@ -8,7 +8,7 @@ import type { PublicKey } from '../formats/public-key.ts'
 import { withMotherBlock } from '../formats/ssh-config.ts'
 import { template } from '../host/kit.ts'
 import { type Endpoint, hostKeys, outerPort } from '../host/sshd.ts'
-import { tailscaleStatus } from '../host/tailscale.ts'
+import { tailscaleAddress } from '../host/tailscale.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
 import { SEED_KEY_PATH } from '../media/seed-store.ts'
 import { rememberedAddress } from '../steps/address.ts'
@@ -29,7 +29,7 @@ export interface MotherIdentity extends Endpoint {
 
 export const ADDRESS_FLAG = {
   value: 'HOST',
-  help: "where nodes reach mother, with :PORT if that is not sshd's (default: the one that mother was last given, else her Tailscale name or hostname)",
+  help: "where nodes reach mother, with :PORT if that is not sshd's (default: the one that mother was last given, else its Tailscale name or address, else its hostname)",
 } as const
 
 /** Reads HOST, HOST:PORT or [IPv6]:PORT. What it lets through is plain text in an ssh config. */
@@ -45,8 +45,7 @@ export function parseAddress(address: string): Partial<Endpoint> & { host: strin
 }
 
 export async function thisMother(address = rememberedAddress()): Promise<MotherIdentity> {
-  const tailscaleName = address ? undefined : (await tailscaleStatus())?.Self?.DNSName?.replace(/\.$/, '')
-  const { host, port } = parseAddress(address || tailscaleName || hostname())
+  const { host, port } = parseAddress(address || (await tailscaleAddress()) || hostname())
   return { host, port: port ?? (await outerPort()), hostKeys: await hostKeys() }
 }
 

@@ -5,16 +5,16 @@ import type { Readable } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
 import { CALLER_VARIABLE } from '../../runtime/bridge/caller.ts'
 import { cacheLabel, cacheName } from '../../runtime/code-cache.ts'
-import { RUNTIME_DIR } from '../../runtime/names.ts'
+import { ACCOUNT, RUNTIME_DIR } from '../../runtime/names.ts'
 import { runtimeFile } from '../bundle/runtime-file.ts'
-import { ROOT } from '../host/accounts.ts'
+import { existingAccount, ROOT } from '../host/accounts.ts'
 import { readIfThere, writeWhole } from '../host/files.ts'
 import type { NodeBinary } from '../host/node-binary.ts'
 import { SAMPLE_REGISTRATION } from '../probe/round-trip.ts'
 import { permissionChanges } from './file-changes.ts'
 import type { Change } from './step.ts'
 
-const REHEARSAL_TIMEOUT_MS = 10_000
+const REHEARSAL_TIMEOUT_MS = 120_000
 const INITIALIZE = `${JSON.stringify({
   jsonrpc: '2.0',
   id: 0,
@@ -63,7 +63,10 @@ export async function cacheChanges(programs: string[], node: NodeBinary): Promis
 /** Whether the call succeeds does not matter here. */
 async function rehearse(rehearsal: Rehearsal, node: NodeBinary): Promise<void> {
   const { program, args = [], env, input } = rehearsal
+  const { uid, gid } = await existingAccount(ACCOUNT)
   const child = spawn(node.path, [`${RUNTIME_DIR}/load.cjs`, '--make-cache', program, ...args], {
+    uid,
+    gid,
     env,
     cwd: '/',
     stdio: ['pipe', 'ignore', 'pipe', 'pipe'],

@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { codeOf, messageOf } from '../../runtime/errors.ts'
 import { ACCOUNT, DATABASE } from '../../runtime/names.ts'
+import { waitUntil } from '../../runtime/timeout.ts'
 import { PEER_RULE, shadowingLine, withoutPeerRule, withPeerRule } from '../formats/pg-hba.ts'
 import { existingAccount, type Owner } from '../host/accounts.ts'
-import { readIfThere, statIfThere, writeWhole } from '../host/files.ts'
+import { readIfThere, statIfThere, trustedPath, writeWhole } from '../host/files.ts'
 import { Obstacle } from '../host/obstacle.ts'
 import { recall, remember } from '../host/state.ts'
 import type { Postgres, ServerInfo } from '../postgres/admin.ts'
@@ -19,7 +19,7 @@ export function peerAuthStep(postgres: Postgres): Step {
     id: 'peer-auth',
     title: `pg_hba lets ${ACCOUNT} in by peer, ahead of every other rule`,
     async inspect() {
-      const server = await postgres.server()
+      const server = await serverWithRealHba(postgres)
       if (!server)
         return { changes: [{ summary: "add our rule to the new cluster's pg_hba", diff: `+${PEER_RULE}`, apply() {} }] }
       await requireSoundHba(postgres)
@@ -41,7 +41,7 @@ export function peerAuthStep(postgres: Postgres): Step {
       return { changes: fault ? [{ summary: `reload PostgreSQL: ${fault}`, apply: reloadAndProve }] : [], notes }
     },
     async inspectRemoval() {
-      const server = recall(ADDED_RULE) && (await postgres.server())
+      const server = recall(ADDED_RULE) && (await serverWithRealHba(postgres))
       if (!server) return { changes: [] }
       await requireSoundHba(postgres)
       const [edit] = await editChanges(postgres, server, withoutPeerRule, async () => {})
@@ -52,6 +52,12 @@ export function peerAuthStep(postgres: Postgres): Step {
       return { changes: [{ summary: `take our rule out of ${server.hbaFile}, and reload`, diff: edit?.diff, apply }] }
     },
   }
+}
+
+/** Configuration management links pg_hba into place. requireSoundHba() shows that the target is a pg_hba file. */
+async function serverWithRealHba(postgres: Postgres): Promise<ServerInfo | undefined> {
+  const server = await postgres.server()
+  return server && { ...server, hbaFile: trustedPath(server.hbaFile, { rootsLinks: true }) }
 }
 
 /** Our rule covers the socket alone. */
@@ -131,13 +137,12 @@ async function isEditedSinceLoad(postgres: Postgres, { hbaFile }: ServerInfo): P
 
 /** The reload is a signal, so it takes effect a moment later. */
 async function proveRule(server: ServerInfo): Promise<void> {
-  const deadline = Date.now() + RELOAD_WAIT_MS
-  for (let pause = 10; ; pause *= 2) {
-    await sleep(pause)
-    const fault = await faultOfLiveRule(server, true)
-    if (!fault) return
-    if (Date.now() > deadline) throw new Error(`after the reload, ${fault}`)
+  let fault: string | undefined
+  const isLive = async (): Promise<boolean> => {
+    fault = await faultOfLiveRule(server, true)
+    return !fault
   }
+  if (!(await waitUntil(RELOAD_WAIT_MS, isLive))) throw new Error(`after the reload, ${fault ?? 'PostgreSQL hangs'}`)
 }
 
 /** Trying an impostor leaves an error in the server's log, so it is done only where the rules may have changed. */

@@ -11,7 +11,7 @@ import type { Step } from './step.ts'
 
 /** Its address is set aside for documentation, so no config singles it out. */
 const ELSEWHERE = { range: '*', address: '198.51.100.199' }
-const IN_TAILNET = { range: TAILNET, address: '100.99.98.97' }
+export const IN_TAILNET = { range: TAILNET, address: '100.99.98.97' }
 const LOOPBACK = '127.0.0.0/8,::1'
 const MOST_NAMED_ADDRESSES = 24
 

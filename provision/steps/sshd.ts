@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises'
+import { waitUntil } from '../../runtime/timeout.ts'
 import { forgetFacts } from '../host/facts.ts'
 import { NotYet } from '../host/obstacle.ts'
 import { localEndpoint } from '../host/sshd.ts'
@@ -36,6 +36,5 @@ async function start(): Promise<void> {
   await system.startSshd()
   forgetFacts()
   // It turns into a daemon before it listens.
-  const deadline = Date.now() + START_WAIT_MS
-  while (!(await isRunning()) && Date.now() < deadline) await sleep(50)
+  await waitUntil(START_WAIT_MS, isRunning)
 }

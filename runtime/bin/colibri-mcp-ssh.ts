@@ -1,5 +1,4 @@
 // The forced command: all that a key can make mother do.
-import { leaveRoot } from '../account.ts'
 import { type Caller, parseCaller } from '../bridge/caller.ts'
 import { connectAhead } from '../bridge/database.ts'
 import { logRejection } from '../bridge/syslog.ts'
@@ -32,7 +31,6 @@ async function reject(command: string): Promise<never> {
 
 export function main(args: string[]): Promise<never> {
   return runProgram(() => {
-    leaveRoot()
     const caller = parseCaller(args.join(' '))
     return caller
       ? route(caller, process.env.SSH_ORIGINAL_COMMAND ?? '')

@@ -3,7 +3,6 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { parseArgs } from 'node:util'
-import { leaveRoot } from '../account.ts'
 import { startedByBridge } from '../bridge/origin.ts'
 import { registerTool } from '../bridge/register.ts'
 import { messageOf } from '../errors.ts'
@@ -72,7 +71,8 @@ const loadHost = (): Promise<typeof import('../node/agent-host.ts')> => import('
 export function main(args: string[]): Promise<never> {
   const { command, settings, external } = parse(args)
   return runProgram(async () => {
-    leaveRoot()
+    // Programs that it starts must not depend on a folder that this account may be unable to enter.
+    process.chdir('/')
     // cron and rc.d leave out the folders of the probe's programs.
     process.env.PATH = [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':')
     if (isNodeCommand(command)) return runNodeCommand(command, settings)

@@ -1,5 +1,4 @@
 // The registration tool by itself: by hand, or as a server of another MCP host.
-import { leaveRoot } from '../account.ts'
 import { CALLER_VARIABLE, parseCaller } from '../bridge/caller.ts'
 import { serveDirect } from '../bridge/direct.ts'
 import { registerTool } from '../bridge/register.ts'
@@ -17,7 +16,6 @@ export async function main(args: string[]): Promise<void> {
     process.exit(asked ? 0 : 2)
   }
   await runProgram(() => {
-    leaveRoot()
     const caller = parseCaller(process.env[CALLER_VARIABLE] ?? '')
     if (!caller) throw new Error(`${CALLER_VARIABLE} names no caller`)
     return serveDirect(registerTool(caller))

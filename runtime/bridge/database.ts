@@ -2,7 +2,9 @@ import pg from 'pg'
 import { codeOf, messageOf } from '../errors.ts'
 import { ACCOUNT, DATABASE } from '../names.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
+import { withTimeout } from '../timeout.ts'
 import { readBridgeConfig, SESSION_SETTINGS } from './config.ts'
+import { requireTrustedSocket } from './socket.ts'
 import { logRejection } from './syslog.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
@@ -47,7 +49,7 @@ export function withDatabase<Result>(
 
 /** Lets PostgreSQL start its side of a connection while we load and read. The call that needs it meets any failure itself. */
 export async function connectAhead(): Promise<void> {
-  const open = async (): Promise<void> => (await currentPool().connect()).release()
+  const open = async (): Promise<void> => (await borrow(currentPool())).release()
   open().catch(() => {})
   // One turn of the event loop sends the greeting.
   await new Promise((resolve) => setImmediate(resolve))
@@ -64,12 +66,22 @@ async function connect(): Promise<pg.PoolClient> {
   const deadline = Date.now() + SLOT_WAIT_MS
   for (let pause = 25; ; pause = Math.min(2 * pause, 1000)) {
     try {
-      return await pool.connect()
+      return await borrow(pool)
     } catch (error) {
       if (codeOf(error) !== TOO_MANY_CONNECTIONS || Date.now() > deadline) throw explain(error)
       await new Promise((resolve) => setTimeout(resolve, pause * (0.5 + Math.random())))
     }
   }
+}
+
+function borrow(pool: pg.Pool): Promise<pg.PoolClient> {
+  requireTrustedSocket({ socketDir: pool.options.host as string, port: pool.options.port as number })
+  const borrowing = pool.connect()
+  return withTimeout(CONNECT_TIMEOUT_MS, borrowing).catch((error) => {
+    // Should it still come, it must not keep the pool's one place.
+    borrowing.then((client) => client.release()).catch(() => {})
+    throw error
+  })
 }
 
 function currentPool(): pg.Pool {
@@ -94,7 +106,6 @@ function createPool(): pg.Pool {
     statement_timeout: STATEMENT_TIMEOUT_MS,
     query_timeout: STATEMENT_TIMEOUT_MS + 2000,
     max: 1,
-    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
     idleTimeoutMillis: IDLE_RELEASE_MS,
     maxLifetimeSeconds: TURN_SECONDS,
   })

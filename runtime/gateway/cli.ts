@@ -6,7 +6,7 @@ import { printable } from '../text.ts'
 import { VERSION } from '../version.ts'
 import { startGateway } from './gateway.ts'
 import { log } from './log.ts'
-import { forgetPin, listPins } from './pins/command.ts'
+import { forgetPin, listPins, runAsOwner } from './pins/command.ts'
 import { readSettings, SERVICE_PINS, SettingError, settingsHelp, storePath } from './settings.ts'
 
 const HELP = `Usage: ssh-mcp                                          serve ssh_exec over MCP
@@ -31,7 +31,9 @@ export async function main(args: string[], program: string): Promise<void> {
     const { values, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true })
     const [command, action, target, ...rest] = positionals
     const store = (): string => storePath(values.store ?? process.env.HOST_KEY_STORE_PATH ?? servicePins())
-    if (values.help) console.log(HELP)
+    const ownersExit = command === 'pins' ? runAsOwner(store(), program, args) : undefined
+    if (ownersExit !== undefined) process.exitCode = ownersExit
+    else if (values.help) console.log(HELP)
     else if (values.version) console.log(VERSION)
     else if (args.length === 0) await serve(program)
     else if (command === 'pins' && action === 'list' && !target) listPins(store(), values.json ?? false)

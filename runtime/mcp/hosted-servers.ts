@@ -3,6 +3,7 @@ import { basename } from 'node:path'
 import { messageOf } from '../errors.ts'
 import { isForeignProgram } from '../launcher.ts'
 import { FORCED_COMMAND, MCP_HOST, REGISTER_TOOL } from '../names.ts'
+import { withTimeout } from '../timeout.ts'
 import { Connection } from './connection.ts'
 import { readRegistry, type ServerEntry, startableEntry } from './registry.ts'
 import type { Tool, ToolDefinition } from './tool.ts'
@@ -75,23 +76,16 @@ function startServer(name: string, connect: () => Connection, onLateTools?: () =
       return connection.callTool(definition.name, args, options)
     },
   })
-  const settled = new Promise<void>((settle) => {
-    const timer = setTimeout(() => {
-      server.fault = `it did not list its tools within ${START_WAIT_MS / 1000} s`
-      settle()
-    }, START_WAIT_MS)
-    connection
-      .listTools()
-      .then((definitions) => {
-        const late = server.fault !== undefined
-        Object.assign(server, { tools: definitions.map(asTool), fault: undefined })
-        if (late) onLateTools?.()
-      })
-      .catch((error) => Object.assign(server, { fault: messageOf(error) }))
-      .finally(() => {
-        clearTimeout(timer)
-        settle()
-      })
+  const listing = connection.listTools().then(
+    (definitions) => {
+      const late = server.fault !== undefined
+      Object.assign(server, { tools: definitions.map(asTool), fault: undefined })
+      if (late) onLateTools?.()
+    },
+    (error) => void Object.assign(server, { fault: messageOf(error) }),
+  )
+  const settled = withTimeout(START_WAIT_MS, listing).catch(() => {
+    server.fault = `it did not list its tools within ${START_WAIT_MS / 1000} s`
   })
   const server: HostedServer = { name, settled, tools: [], close: () => connection.close() }
   return server

@@ -18,6 +18,9 @@ export class CallFailure extends Error {
   }
 }
 
+/** ssh got no login, for a reason that will not pass by itself. */
+export class LoginFailure extends CallFailure {}
+
 export const NO_KEY = `this host has no key (${NODE_KEY}), so it is not in the hive`
 export const NO_KEY_ADVICE = 'Boot it with a seed attached, or run: colibri-bridge node --seed DIR'
 
@@ -29,20 +32,29 @@ const SSH_CAUSES: [said: RegExp, kind: FailureKind, cause: string][] = [
   [/Bad owner or permissions|bad configuration option|Can't open user config/i, 'broken', 'ssh refuses its config'],
   [/Unable to negotiate/, 'broken', 'ssh and mother share no algorithm'],
   [/Could not resolve hostname/, 'down', "mother's name does not resolve; is Tailscale up?"],
-  [/connect to host .*Connection refused/, 'down', "nothing listens at mother's address"],
+  [
+    /connect to host .*Connection refused/,
+    'down',
+    "nothing listens at mother's address, or a firewall has banned this one",
+  ],
   [
     /connect to host|connect failed/,
     'down',
     'mother cannot be reached; the network is down, or a firewall or Tailscale ACL drops SSH',
   ],
-  [/exchange_identification|banner exchange/, 'busy', "mother's sshd does not take the connection"],
+  [
+    /exchange_identification|banner exchange|^Connection (closed|reset) by \S+ port \d+/m,
+    'busy',
+    "mother's sshd does not take the connection; it is busy, or has blocked this address after refused logins",
+  ],
 ]
 
 /** For an ssh that ended with 255, its own exit code. Over a multiplexed connection that breaks, it says nothing. */
 export function sshFailure(stderr: string): CallFailure {
   const [, kind = 'busy', cause = 'the connection to mother was lost'] =
     SSH_CAUSES.find(([said]) => said.test(stderr)) ?? []
-  return new CallFailure(kind, withLastWords(cause, stderr))
+  const Failure = kind === 'refused' || kind === 'broken' ? LoginFailure : CallFailure
+  return new Failure(kind, withLastWords(cause, stderr))
 }
 
 /** For a JSON-RPC error of mother's. */

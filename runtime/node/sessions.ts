@@ -3,6 +3,7 @@ import { messageOf } from '../errors.ts'
 import { Connection } from '../mcp/connection.ts'
 import type { ServerEntry } from '../mcp/registry.ts'
 import { RPC, RpcError } from '../rpc/errors.ts'
+import { withBackOff } from './back-off.ts'
 import { CallFailure, replyFailure, sshFailure, withLastWords } from './failure.ts'
 import { withRetries } from './retry.ts'
 import { guardedArguments, leadsToMother, SSH_FAILED } from './ssh.ts'
@@ -15,6 +16,7 @@ const MOTHER_IDLE_MS = 10_000
 interface Session {
   connection: Connection
   users: number
+  isClosed?: boolean
   idleTimer?: NodeJS.Timeout
 }
 
@@ -25,7 +27,7 @@ export interface Use {
 }
 
 export class Sessions {
-  private readonly open = new Map<string, Session>()
+  private readonly open = new Map<string, Promise<Session>>()
 
   use<Result>(
     name: string,
@@ -37,42 +39,55 @@ export class Sessions {
     // An entry that was edited gets a new session.
     const key = JSON.stringify([name, entry])
     return withRetries({ ...PATIENCE, signal }, async () => {
-      const session = this.sessionFor(key, toMother ? { ...entry, args: await guardedArguments(entry) } : entry)
-      const { connection } = session
+      const session = await this.sessionFor(key, entry)
       clearTimeout(session.idleTimer)
       session.users++
-      let sent = false
       try {
-        await connection.initialized
-        sent = true
-        return await work(connection)
+        return await work(session.connection)
       } catch (error) {
-        if (!sent) this.end(key, session)
-        throw explain(error, connection, { toMother, sent, repeatable })
+        throw explain(error, session.connection, { toMother, sent: true, repeatable })
       } finally {
         if (--session.users === 0 && toMother) {
-          session.idleTimer = setTimeout(() => this.end(key, session), MOTHER_IDLE_MS)
+          session.idleTimer = setTimeout(() => end(session), MOTHER_IDLE_MS)
         }
       }
     })
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.open.values()].map(({ connection }) => connection.close()))
+    await Promise.allSettled([...this.open.values()].map(async (session) => (await session).connection.close()))
   }
 
-  private sessionFor(key: string, entry: ServerEntry): Session {
+  private async sessionFor(key: string, entry: ServerEntry): Promise<Session> {
     const known = this.open.get(key)
-    if (known && !known.connection.transport.ending) return known
-    const session = { connection: new Connection(entry, 'colibri-mcp'), users: 0 }
-    this.open.set(key, session)
-    return session
+    const session = known && (await known)
+    if (session && !session.isClosed && !session.connection.transport.ending) return session
+    // Another call may have started the next one meanwhile.
+    if (this.open.get(key) !== known) return this.sessionFor(key, entry)
+    const starting = startSession(entry)
+    this.open.set(key, starting)
+    starting.catch(() => this.open.delete(key))
+    return starting
   }
+}
 
-  private end(key: string, session: Session): void {
-    if (this.open.get(key) === session) this.open.delete(key)
-    void session.connection.close()
+async function startSession(entry: ServerEntry): Promise<Session> {
+  const toMother = leadsToMother(entry)
+  const args = toMother ? await guardedArguments(entry) : entry.args
+  const start = async (): Promise<Session> => {
+    const connection = new Connection({ ...entry, args }, 'colibri-mcp')
+    await connection.initialized.catch((error) => {
+      void connection.close()
+      throw explain(error, connection, { toMother, sent: false, repeatable: true })
+    })
+    return { connection, users: 0 }
   }
+  return toMother ? withBackOff(start) : start()
+}
+
+function end(session: Session): void {
+  session.isClosed = true
+  void session.connection.close()
 }
 
 function explain(

@@ -4,6 +4,7 @@ import { basename, dirname } from 'node:path'
 import { codeOf } from '../errors.ts'
 import type { ServerEntry } from '../mcp/registry.ts'
 import { ACCOUNT, NODE_KEY } from '../names.ts'
+import { withBackOff } from './back-off.ts'
 import { runChild } from './child.ts'
 import { CallFailure, NO_KEY, NO_KEY_ADVICE, replyFailure, sshFailure, withLastWords } from './failure.ts'
 import { MOTHER_DESTINATION, MOTHER_ENTRY } from './names.ts'
@@ -70,11 +71,14 @@ export async function guardedArguments({ args }: ServerEntry): Promise<string[]>
 /** Runs one of the bridge's direct commands, once. Gives its stdout, or throws a CallFailure. */
 export async function callOverSsh(command: string, input: string, options: string[]): Promise<string> {
   const args = [...options, ...(await guardedArguments(MOTHER_ENTRY)), command]
-  const { code, ending, stdout, stderr } = await runChild('ssh', args, CALL_TIMEOUT_MS, input)
+  const { code, ending, stdout, stderr } = await withBackOff(async () => {
+    const outcome = await runChild('ssh', args, CALL_TIMEOUT_MS, input)
+    if (outcome.code === SSH_FAILED && !replyIn(outcome.stdout)?.error) throw sshFailure(outcome.stderr)
+    return outcome
+  })
   const error = replyIn(`${stdout}\n${stderr}`)?.error
   if (error) throw replyFailure(error)
   if (code === 0) return stdout
-  if (code === SSH_FAILED) throw sshFailure(stderr)
   const what = code === undefined ? `ssh ${ending}` : `the bridge on mother ${ending}`
   throw new CallFailure('broken', withLastWords(what, `${stdout}\n${stderr}`))
 }

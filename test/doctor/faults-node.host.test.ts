@@ -82,7 +82,8 @@ faultMatrix(startNode, {
     paste: importSeed,
   },
   'mother has a new one': {
-    make: onMother('rm /etc/ssh/ssh_host_*; ssh-keygen -qt ed25519 -N "" -f /etc/ssh/ssh_host_ed25519_key'),
+    make: onMother(`${STOP_SSHD}; rm /etc/ssh/ssh_host_*; ssh-keygen -qt ed25519 -N "" -f /etc/ssh/ssh_host_ed25519_key
+      /usr/sbin/sshd; until [ -s /run/sshd.pid ]; do sleep 0.02; done`),
     fails: 'host-key',
     says: /has changed/,
     async paste(hive, command) {

@@ -83,11 +83,14 @@ test("the seed follows sshd's port and Tailscale's name, and replaces another ke
   }
   expect(await addressIn('')).toBe('hostname mother port 2222')
   // A stand-in for Tailscale, which gives its documented JSON.
-  await host.write(
-    '/usr/bin/tailscale',
-    `#!/bin/sh\necho '{"BackendState":"Running","Self":{"DNSName":"m.tail.example."}}'`,
-    '755',
-  )
+  const tailscale = (MagicDNSEnabled) => {
+    const Self = { DNSName: 'm.tail.example.', TailscaleIPs: ['fd7a:115c:a1e0::1', '100.64.0.1'] }
+    const status = JSON.stringify({ BackendState: 'Running', Self, CurrentTailnet: { MagicDNSEnabled } })
+    return host.write('/usr/bin/tailscale', `#!/bin/sh\necho '${status}'`, '755')
+  }
+  await tailscale(false)
+  expect(await addressIn('')).toBe('hostname 100.64.0.1 port 2222')
+  await tailscale(true)
   expect(await addressIn('')).toBe('hostname m.tail.example port 2222')
   expect(await addressIn('--address 127.0.0.5')).toBe('hostname 127.0.0.5 port 2222')
   expect(await host.sh('colibri-bridge seed --to /root/later')).toContain('127.0.0.5, port 2222')

@@ -79,3 +79,17 @@ test('where postgres needs a password, the variables are named and then used', a
   expect((await provisionOk(host, '', 'PGPASSWORD=hunter2')).stdout).not.toContain('hunter2')
   expect(await host.read(path)).toBe(RULE + locked)
 })
+
+test('a pg_hba that root linked into place is edited behind the link, and a link that postgres made is refused', async () => {
+  await load(`${ADMIN}local all all scram-sha-256\n`)
+  await host.sh(`mkdir /srv/config && mv ${path} /srv/config/hba && ln -s /srv/config/hba ${path}`)
+  await host.sh(`chown -h postgres ${path}`)
+  expect((await provision(host)).stderr).toContain('is a symlink')
+  expect(await host.read('/srv/config/hba')).not.toContain(RULE)
+
+  await host.sh(`chown -h root ${path}`)
+  await provisionOk(host)
+  expect(await host.sh(`readlink ${path}`)).toBe('/srv/config/hba')
+  expect(await host.read('/srv/config/hba')).toContain(ADMIN + RULE)
+  expect((await provisionOk(host)).changed).toBe(0)
+})

@@ -6,8 +6,8 @@ import { MOTHER_ADDRESS, startNetwork } from '../host/network.ts'
 export const SSH_DIR = '/var/db/colibri/.ssh'
 export const SPOOL = '/var/db/colibri/node/spool'
 
-export async function startHive() {
-  const mother = await startHost('mother')
+export async function startHive(image = 'mother') {
+  const mother = await startHost(image)
   const network = await startNetwork(mother)
   await mother.sh(`sed -i 's/HostName .*/HostName ${MOTHER_ADDRESS}/' /root/seed/colibri/ssh/config`)
   const hosts = [mother]

@@ -1,4 +1,4 @@
-import { system } from '../../../provision/host/system.ts'
+import { thenReload } from '../../../provision/host/sshd-advice.ts'
 import { messageOf } from '../../../runtime/errors.ts'
 import { FORCED_COMMAND } from '../../../runtime/names.ts'
 import { isRejection, listsRegistration, REFUSED_COMMAND } from '../bridge-answers.ts'
@@ -43,6 +43,6 @@ function failure(summary: string, said: string): Finding {
     evidence: quoted(said),
     advice:
       "The wrapper is in order, so something comes before it: sshrc, PAM, a shell's start-up file, or an older config that sshd still runs on. For the last:",
-    command: `sshd -t && ${system.sshdReloadCommand()}`,
+    command: thenReload(),
   }
 }

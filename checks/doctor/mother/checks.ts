@@ -18,6 +18,7 @@ import { maxStartups } from './max-startups.ts'
 import { mcpHost } from './mcp-host.ts'
 import { nodeRegister } from './node-register.ts'
 import { peerAuth } from './peer-auth.ts'
+import { penalties } from './penalties.ts'
 import { postgresql } from './postgresql.ts'
 import { privateKeys } from './private-keys.ts'
 import { query } from './query.ts'
@@ -28,6 +29,7 @@ import { runtime } from './runtime.ts'
 import { schema } from './schema.ts'
 import { sshLogin } from './ssh-login.ts'
 import { sshd } from './sshd.ts'
+import { sshdDns } from './sshd-dns.ts'
 import { sshdPolicy } from './sshd-policy.ts'
 import { strictModes } from './strict-modes.ts'
 import { tailscale } from './tailscale.ts'
@@ -38,6 +40,7 @@ export const CHECKS: Check[] = [
   tailscale,
   sshd,
   sshdPolicy,
+  sshdDns,
   tailscaleSsh,
   account,
   accountUnlocked,
@@ -65,6 +68,7 @@ export const CHECKS: Check[] = [
   keyConfinement,
   keyExpiry,
   maxStartups,
+  penalties,
   sshLogin,
   allowlist,
   roundTrip,

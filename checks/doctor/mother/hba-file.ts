@@ -1,3 +1,4 @@
+import { trustedPath } from '../../../provision/host/files.ts'
 import { Obstacle } from '../../../provision/host/obstacle.ts'
 import { quote } from '../../../provision/host/shell.ts'
 import { requireSoundHba } from '../../../provision/steps/peer-auth.ts'
@@ -24,7 +25,7 @@ export const hbaFile: Check = {
         summary: 'pg_hba has an error: reloads are ignored, and the next start will fail',
         evidence: [message],
         advice: hasMark ? 'To remove the mark:' : 'Mend that line in an editor, or turn it into a comment:',
-        command: `env LC_ALL=C sed -i.bak '${line}s/^${hasMark ? '.../' : '/#'}/' ${quote(file)}`,
+        command: `env LC_ALL=C sed -i.bak '${line}s/^${hasMark ? '.../' : '/#'}/' ${quote(trustedPath(file, { rootsLinks: true }))}`,
       }
     }
   },

@@ -1,11 +1,16 @@
 import { localEndpoint } from '../../../provision/host/sshd.ts'
-import { system } from '../../../provision/host/system.ts'
+import { thenReload } from '../../../provision/host/sshd-advice.ts'
 import { sshdPolicy } from '../../../provision/steps/sshd-policy.ts'
 import { messageOf } from '../../../runtime/errors.ts'
+import { Timeout } from '../../../runtime/timeout.ts'
 import { type Check, PASS } from '../check.ts'
-import { ANSWER_MS, NoAnswer, within } from '../patience.ts'
+import { ANSWER_MS, within } from '../patience.ts'
 import { probe } from './host.ts'
+import { exemptions, penaltyFinding } from './penalties.ts'
 import { refusal } from './sshd-policy.ts'
+
+/** How ssh2 and ssh say that sshd closed the connection before it gave its version. */
+const DROPPED = /before handshake|ECONNRESET|EPIPE|exchange_identification|Connection (closed|reset) by/
 
 export const sshLogin: Check = {
   id: 'ssh-login',
@@ -22,15 +27,18 @@ export const sshLogin: Check = {
     } catch (error) {
       const { host, port } = await localEndpoint()
       const evidence = [`${host}, port ${port}: ${messageOf(error)}`]
+      if (DROPPED.test(messageOf(error)) && (await exemptions())) {
+        return { ...(await penaltyFinding('fail', [local.address], true)), evidence }
+      }
       return {
         status: 'fail',
         summary:
-          error instanceof NoAnswer
+          error instanceof Timeout
             ? 'sshd listens, and does not answer'
             : 'sshd refuses the probe key, though its config on disk allows it',
         evidence,
         advice: "sshd's log says why. If it still runs on an older config:",
-        command: `sshd -t && ${system.sshdReloadCommand()}`,
+        command: thenReload(),
       }
     }
   },

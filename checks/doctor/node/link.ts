@@ -1,14 +1,13 @@
 // The doctor's connections to mother, made by the stock ssh client. One login shows how far a call gets, and the rest
 // share it. A connection that does not log in counts against this address on mother, so none is made just to look.
 
-import { mkdtempSync, rmSync } from 'node:fs'
-import { asUser, existingAccount } from '../../../provision/host/accounts.ts'
 import { fact } from '../../../provision/host/facts.ts'
 import { ACCOUNT } from '../../../runtime/names.ts'
 import { MOTHER_DESTINATION } from '../../../runtime/node/names.ts'
 import { guardOptions } from '../../../runtime/node/ssh.ts'
 import { type Ending, runAsAccount, startAsAccount } from '../as-account.ts'
-import { ANSWER_MS, afterExamination, TOOL_LIST_MS, within } from '../patience.ts'
+import { REFUSED_COMMAND } from '../bridge-answers.ts'
+import { afterExamination, noteAnswerOfMother, TOOL_LIST_MS, within } from '../patience.ts'
 import { quoted } from '../secrets.ts'
 import { sshCommand, sshSetting } from './host.ts'
 
@@ -24,9 +23,10 @@ export interface Link {
 
 /** For the control socket, and for the pin that accept-new would otherwise add to known_hosts. */
 const scratchFolder = fact(async (): Promise<string> => {
-  const account = await existingAccount(ACCOUNT)
-  const folder = await asUser(account, () => mkdtempSync('/tmp/colibri-doctor-'))
-  afterExamination(() => asUser(account, () => rmSync(folder, { recursive: true, force: true })))
+  const made = await runAsAccount(['mktemp', '-d', '/tmp/colibri-doctor-XXXXXX'])
+  if (made.code !== 0) throw new Error(`${ACCOUNT} cannot make a folder in /tmp: ${made.stderr.trim()}`)
+  const folder = made.stdout.trim()
+  afterExamination(() => runAsAccount(['rm', '-rf', folder]))
   return folder
 })
 
@@ -40,7 +40,6 @@ async function sshLine(flags: string[], options: string[]): Promise<string[]> {
   const { program, args } = sshCommand()
   const ours = [
     ...options,
-    `ConnectTimeout=${ANSWER_MS / 1000}`,
     'ConnectionAttempts=1',
     'ControlPersist=no',
     'RemoteCommand=none',
@@ -66,9 +65,15 @@ export const link = fact(async (): Promise<Link> => {
   )
   const { child, output, ended } = await startAsAccount(line, sshCommand().env)
   const isLoggedIn = (): boolean => output.stderr.includes('Entering interactive session')
-  const loggedIn = new Promise<void>((resolve) => child.stderr.on('data', () => isLoggedIn() && resolve()))
-  // ConnectTimeout covers neither looking up the name nor the login.
-  const silence = await within(ANSWER_MS + 1500, Promise.race([loggedIn, ended])).then(
+  const start = performance.now()
+  const loggedIn = new Promise<void>((resolve) =>
+    child.stderr.on('data', (text: string) => {
+      if (/Remote protocol version|Server host key|Authenticat/.test(text)) noteAnswerOfMother(start)
+      if (isLoggedIn()) resolve()
+    }),
+  )
+  // A little over ssh's own timeouts, which do not cover looking up the name.
+  const silence = await within(TOOL_LIST_MS, Promise.race([loggedIn, ended])).then(
     () => '',
     () => 'ssh got no answer',
   )
@@ -90,9 +95,19 @@ export async function callThrough(
   timeoutMs = TOOL_LIST_MS,
 ): Promise<Ending> {
   if (!(await link()).isLoggedIn) throw new Error('not tried, because the login failed')
+  if (command !== REFUSED_COMMAND) await refusedCall()
   const line = await sshLine([], ['ControlMaster=no', `ControlPath=${socket.replaceAll('%', '%%')}`])
   return runAsAccount([...line, ...(command ? [command] : [])], { input, env: sshCommand().env, timeoutMs })
 }
+
+/** The cheapest call goes first and alone, to learn how quick mother is. */
+const refusedCall = fact(async (): Promise<Ending> => {
+  await link()
+  const start = performance.now()
+  const ending = await call(REFUSED_COMMAND)
+  if (!ending.hung) noteAnswerOfMother(start)
+  return ending
+})
 
 export const call = fact(async (command: string): Promise<Ending> => callThrough(await ownSocket(), command))
 

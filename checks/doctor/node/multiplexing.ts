@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs'
 import { connect } from 'node:net'
 import { dirname } from 'node:path'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { commandLine } from '../../../provision/cli/spelling.ts'
 import { barrierTo, EXECUTE, existingAccount } from '../../../provision/host/accounts.ts'
 import { ACCOUNT } from '../../../runtime/names.ts'
 import { describeEnding, type Ending } from '../as-account.ts'
 import { type Check, PASS } from '../check.ts'
+import { within } from '../patience.ts'
 import { WRITE } from '../programs.ts'
 import { quoted } from '../secrets.ts'
 import { ASK_MOTHER, sshSetting } from './host.ts'
@@ -68,6 +68,6 @@ function isHeld(path: string): Promise<boolean> {
 /** Timed against the doctor's own connection, so that a slow mother does not pass for a dead master. */
 async function lagging(): Promise<Ending> {
   await call('tools')
-  await sleep(LAG_MS, undefined, { ref: false })
+  await within(LAG_MS, new Promise(() => {})).catch(() => {})
   return { code: null, stdout: '', stderr: '', hung: true }
 }

@@ -1,8 +1,8 @@
 // Looks at the gateway's port from this host.
 import { once } from 'node:events'
 import { connect } from 'node:net'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { urlHost } from '../../../runtime/gateway/http/guard.ts'
+import { waitUntil } from '../../../runtime/timeout.ts'
 import { Obstacle } from '../../host/obstacle.ts'
 import { GATEWAY_SETTINGS } from './layout.ts'
 import { serviceManager } from './managers.ts'
@@ -34,12 +34,13 @@ export async function proveReady(): Promise<string> {
   const { host, port } = endpoint()
   const origin = `http://${urlHost(host)}:${port}`
   const advice = `See why with: ${serviceManager.logs}`
-  for (const deadline = Date.now() + START_WAIT_MS; Date.now() < deadline; await sleep(100)) {
-    const answer = await fetch(`${origin}/readyz`, { signal: AbortSignal.timeout(ANSWER_WAIT_MS) }).catch(() => {})
-    if (!answer) continue
-    const said = await answer.text()
-    if (said === 'ok') return `the gateway serves ${origin}/mcp`
-    throw new Obstacle(`the gateway is not ready: ${said.slice(0, 200)}`, advice)
+  let said: string | undefined
+  const answers = async (): Promise<boolean> => {
+    const answer = await fetch(`${origin}/readyz`, { signal: AbortSignal.timeout(START_WAIT_MS) }).catch(() => {})
+    said = await answer?.text()
+    return said !== undefined
   }
-  throw new Obstacle(`the gateway does not answer at ${origin}`, advice)
+  if (!(await waitUntil(START_WAIT_MS, answers))) throw new Obstacle(`the gateway does not answer at ${origin}`, advice)
+  if (said !== 'ok') throw new Obstacle(`the gateway is not ready: ${said?.slice(0, 200)}`, advice)
+  return `the gateway serves ${origin}/mcp`
 }

@@ -1,10 +1,10 @@
-import { statSync } from 'node:fs'
+import { spawnSync } from 'node:child_process'
+import { readFileSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { printable } from '../../text.ts'
 import { editPinFile, pinNameOf, readPinFile } from './file.ts'
 
 export function listPins(path: string, json: boolean): void {
-  actAsOwner(path)
   const pins = readPinFile(path)
   if (json) console.log(JSON.stringify(pins, null, 2))
   else if (Object.keys(pins).length === 0) console.error(`No host is pinned in ${path}.`)
@@ -12,7 +12,6 @@ export function listPins(path: string, json: boolean): void {
 }
 
 export async function forgetPin(path: string, target: string): Promise<void> {
-  actAsOwner(path)
   const name = pinNameOf(target)
   const forgotten = await editPinFile(path, (pins) => {
     const spellings = Object.keys(pins).filter((entry) => pinNameOf(entry) === name)
@@ -23,11 +22,21 @@ export async function forgetPin(path: string, target: string): Promise<void> {
   console.log(`Forgot ${printable(name)}. The next connection pins the key that it shows.`)
 }
 
-/** The service can plant links in its own folder, so root does not work there with root's rights. */
-function actAsOwner(path: string): void {
+/** The service can plant links in its own folder, so root lets a child with the service's rights work there. */
+export function runAsOwner(path: string, program: string, args: string[]): number | undefined {
   const folder = statSync(dirname(path), { throwIfNoEntry: false })
-  if (process.getuid?.() !== 0 || !folder || folder.uid === 0) return
-  process.setgroups?.([])
-  process.setgid?.(folder.gid)
-  process.setuid?.(folder.uid)
+  if (process.getuid?.() !== 0 || !folder || folder.uid === 0) return undefined
+  // That account may be unable to reach this program, or Node, by their paths.
+  const node = process.platform === 'linux' ? '/proc/self/exe' : process.execPath
+  const { uid, gid } = folder
+  const { status, error } = spawnSync(node, ['-', ...args, '--store', path], {
+    uid,
+    gid,
+    cwd: '/',
+    env: {},
+    input: readFileSync(program),
+    stdio: ['pipe', 'inherit', 'inherit'],
+  })
+  if (error) throw error
+  return status ?? 1
 }

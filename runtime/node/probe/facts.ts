@@ -1,7 +1,7 @@
 // Our probe: the facts under `hw_profile.colibri`. What can't be told is null.
 import * as os from 'node:os'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { messageOf } from '../../errors.ts'
+import { withTimeout } from '../../timeout.ts'
 import { VERSION } from '../../version.ts'
 import { type Disk, findDisks } from './disks.ts'
 import { findGpus, type Gpu } from './gpus.ts'
@@ -24,10 +24,7 @@ export interface Facts {
 export async function gatherFacts(): Promise<Facts> {
   const faults: string[] = []
   const part = <Value>(name: string, look: Promise<Value>): Promise<Value | null> => {
-    const hung = sleep(PROBE_TIMEOUT_MS, undefined, { ref: false }).then(() => {
-      throw new Error(`no answer within ${PROBE_TIMEOUT_MS / 1000} s`)
-    })
-    return Promise.race([look, hung]).catch((error) => {
+    return withTimeout(PROBE_TIMEOUT_MS, look).catch((error) => {
       faults.push(`${name}: ${messageOf(error).trim().slice(0, 300)}`)
       return null
     })

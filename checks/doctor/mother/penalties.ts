@@ -1,0 +1,92 @@
+// sshd and fail2ban block an address after refused logins. One revoked stick then shuts out every node behind its router.
+import { isIP } from 'node:net'
+import { commandLine } from '../../../provision/cli/spelling.ts'
+import { listed } from '../../../provision/cli/wording.ts'
+import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
+import { findProgram, look } from '../../../provision/host/shell.ts'
+import { localSshdSettings } from '../../../provision/host/sshd.ts'
+import { globalSettingCommand } from '../../../provision/host/sshd-advice.ts'
+import { readSshdLog } from '../../../provision/host/sshd-log.ts'
+import { listed as withStatus } from '../../../provision/keys/listing.ts'
+import { type Check, type Finding, PASS } from '../check.ts'
+import { keysWithLines } from './keys.ts'
+
+/** A penalty lasts seconds, so it is usually over when somebody looks. */
+const RECENT_MS = 3_600_000
+const CAUSE =
+  'A stick with a revoked or unknown key does that to every node behind its address. Unplug it or seed it again.'
+
+export const penalties: Check = {
+  id: 'penalties',
+  group: 'Calls',
+  title: "neither sshd nor fail2ban blocks a node's address",
+  needs: ['sshd', 'authorized-key'],
+  async run() {
+    const [log, bans] = await Promise.all([readSshdLog(), fail2banBans()])
+    if (log.penalties.size + bans.length === 0) return PASS
+    const live = new Set(
+      withStatus(await keysWithLines()).flatMap((key) => (key.status === 'live' ? key.fingerprint : [])),
+    )
+    const ofLiveNodes = [...log.logins].flatMap(([address, keys]) =>
+      [...keys].some((key) => live.has(key)) ? address : [],
+    )
+    // An address that only ever had refused logins may hold nothing but the revoked stick.
+    const statusFor = (addresses: string[]): Finding['status'] =>
+      addresses.some((address) => ofLiveNodes.includes(address)) ? 'fail' : 'warn'
+    const ofHive = [...new Set([...ofLiveNodes, ...log.refused])]
+
+    const ourBans = bans.filter(({ address }) => ofHive.includes(address))
+    const banned = ourBans.map(({ address }) => address)
+    const ban: Finding | undefined = ourBans[0] && {
+      status: statusFor(banned),
+      summary: `fail2ban has banned ${listed(banned)} after refused logins`,
+      advice: `${CAUSE} To prevent a ban, add the address to ignoreip in jail.local. To lift this one:`,
+      command: ourBans
+        .map(({ jail, address }) => commandLine('fail2ban-client', 'set', jail, 'unbanip', address))
+        .join(' && '),
+    }
+
+    const exempt = await exemptions()
+    const penalizedSince = (time: number): string[] => {
+      const ranges = [...log.penalties].flatMap(([range, end]) => (end > time ? range : [])).join()
+      return ofHive.filter(
+        (address) => exempt && matchesAddress(address, ranges) && !matchesAddress(address, exempt.join()),
+      )
+    }
+    const [current, recent] = [penalizedSince(Date.now()), penalizedSince(Date.now() - RECENT_MS)]
+    const penalty = recent[0] && (await penaltyFinding(statusFor(current), recent, current.length > 0))
+    return [ban, penalty].find((finding) => finding && finding.status === 'fail') || ban || penalty || PASS
+  },
+}
+
+/** Undefined where sshd gives no penalties: before OpenSSH 9.8, or when they are off. */
+export async function exemptions(): Promise<string[] | undefined> {
+  const settings = await localSshdSettings()
+  if ((settings.get('persourcepenalties')?.[0] ?? 'no') === 'no') return undefined
+  return (settings.get('persourcepenaltyexemptlist') ?? []).filter((list) => list !== 'none')
+}
+
+export async function penaltyFinding(
+  status: Finding['status'],
+  addresses: string[],
+  isCurrent: boolean,
+): Promise<Finding> {
+  return {
+    status,
+    summary: `sshd ${isCurrent ? 'blocks' : 'has blocked'} ${listed(addresses)} as a penalty for refused logins (PerSourcePenalties)`,
+    advice: `${CAUSE} A penalty ends by itself, within 10 minutes. To exempt the address from penalties:`,
+    command: globalSettingCommand('PerSourcePenaltyExemptList', [...((await exemptions()) ?? []), ...addresses].join()),
+  }
+}
+
+async function fail2banBans(): Promise<{ jail: string; address: string }[]> {
+  if (!findProgram('fail2ban-client')) return []
+  // It prints a Python list: [{'sshd': ['192.0.2.1']}]
+  const { stdout } = await look`fail2ban-client banned`
+  return [...stdout.matchAll(/'([^']+)': \[(.*?)\]/g)].flatMap(([, jail = '', addresses = '']) =>
+    addresses
+      .split("'")
+      .filter(isIP)
+      .map((address) => ({ jail, address })),
+  )
+}
