@@ -67,7 +67,7 @@ function sourcesIn(folder: string): string[] {
 }
 
 async function bundle(options: BuildOptions): Promise<Bundle> {
-  // On demand, as most runs find dist/ current; and synchronously, which asUser() cannot disturb.
+  // Loaded only here: esbuild cannot be bundled, and an installed kit does not have it.
   const { build }: typeof import('esbuild') = createRequire(import.meta.url)('esbuild')
   const { outputFiles } = await build({
     absWorkingDir: KIT_ROOT,
