@@ -12,8 +12,8 @@ export interface SshdLog {
   logins: Map<string, Set<string>>
   /** The addresses from which that account was refused. */
   refused: Set<string>
-  /** Each range that got a penalty, with the time at which its last one ends. */
-  penalties: Map<string, number>
+  /** For each address whose connections sshd dropped as a penalty, when it last did, and whether a login followed. */
+  penalties: Map<string, { time: number; isOver: boolean }>
 }
 
 /** Empty on a host that keeps no log. */
@@ -31,15 +31,17 @@ export function parseSshdLog(text: string, now = new Date()): SshdLog {
     if (from && fingerprint) log.logins.set(from, (log.logins.get(from) ?? new Set<string>()).add(fingerprint))
     const refused = REFUSAL.exec(message)?.[1]
     if (refused) log.refused.add(refused)
-    const [, range, seconds] = PENALTY.exec(message) ?? []
-    if (range) log.penalties.set(range, timeOf(stamp, now) + Number(seconds) * 1000)
+    const dropped = PENALTY.exec(message)?.[1]
+    if (dropped) log.penalties.set(dropped, { time: timeOf(stamp, now), isOver: false })
+    const penalty = log.penalties.get(from ?? '')
+    if (penalty) penalty.isOver = true
   }
   return log
 }
 
 const LOGIN = new RegExp(`^Accepted publickey for ${ACCOUNT} from (\\S+) .* (SHA256:\\S+)`)
 const REFUSAL = new RegExp(`^(?:Connection \\w+ by|Disconnected from) authenticating user ${ACCOUNT} (\\S+) port`)
-const PENALTY = /^srclimit_penalise: (?:ipv\d: new )?(\S+?):? (?:activating ipv\d|active) penalty of ([\d.]+) seconds/
+const PENALTY = /^drop connection #\d+ from \[(\S+)\]:\d+ on \S+ penalty: /
 
 /** Classic syslog leaves out the year. */
 function timeOf(stamp: string, now: Date): number {

@@ -13,6 +13,8 @@ import { keysWithLines } from './keys.ts'
 
 /** A penalty lasts seconds, so it is usually over when somebody looks. */
 const RECENT_MS = 3_600_000
+/** sshd logs each call that it drops, and not when the penalty ends. A node tries again within this time. */
+const CURRENT_MS = 60_000
 const CAUSE =
   'A stick with a revoked or unknown key does that to every node behind its address. Unplug it or seed it again.'
 
@@ -47,14 +49,14 @@ export const penalties: Check = {
     }
 
     const exempt = await exemptions()
-    const penalizedSince = (time: number): string[] => {
-      const ranges = [...log.penalties].flatMap(([range, end]) => (end > time ? range : [])).join()
-      return ofHive.filter(
-        (address) => exempt && matchesAddress(address, ranges) && !matchesAddress(address, exempt.join()),
-      )
-    }
-    const [current, recent] = [penalizedSince(Date.now()), penalizedSince(Date.now() - RECENT_MS)]
-    const penalty = recent[0] && (await penaltyFinding(statusFor(current), recent, current.length > 0))
+    const recent = [...log.penalties].filter(
+      ([address, { time }]) =>
+        Date.now() - time < RECENT_MS && ofHive.includes(address) && exempt && !matchesAddress(address, exempt.join()),
+    )
+    const current = recent.filter(([, { time, isOver }]) => !isOver && Date.now() - time < CURRENT_MS)
+    const addressesOf = (entries: typeof recent): string[] => entries.map(([address]) => address)
+    const penalty =
+      recent[0] && (await penaltyFinding(statusFor(addressesOf(current)), addressesOf(recent), current.length > 0))
     return [ban, penalty].find((finding) => finding && finding.status === 'fail') || ban || penalty || PASS
   },
 }
