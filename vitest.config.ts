@@ -1,7 +1,7 @@
 import { defineConfig } from 'vitest/config'
-import { canGetNewestPostgres, canMakeHosts, SYSTEM } from './test/host/images.ts'
-import { insidePool } from './test/host/inside-pool.ts'
-import { SlowestFirst } from './test/host/slowest-first.ts'
+import { canGetNewestPostgres, canMakeHosts, SYSTEM } from './test/support/images.ts'
+import { insidePool } from './test/support/inside-pool.ts'
+import { SlowestFirst } from './test/support/slowest-first.ts'
 
 // The first test that needs an image waits for its downloads.
 const limits = { testTimeout: 600_000, hookTimeout: 600_000 }
@@ -20,7 +20,7 @@ const onHosts = [
 const browser = project('browser', {
   include: ['test/**/*.browser.test.ts'],
   pool: insidePool('browser'),
-  globalSetup: 'test/host/browser-setup.ts',
+  globalSetup: 'test/support/browser-setup.ts',
 })
 // These boot virtual machines and run containers, after all others have left the cores.
 const system = project('system', { include: ['test/system/*.test.ts'], sequence: { groupOrder: 1 } })
@@ -35,7 +35,7 @@ if (!hostsWork) {
 
 export default defineConfig({
   test: {
-    globalSetup: 'test/host/global-setup.ts',
+    globalSetup: 'test/support/global-setup.ts',
     // Host tests spend much of their time waiting.
     maxWorkers: 4,
     sequence: { sequencer: SlowestFirst },

@@ -1,16 +1,13 @@
 import { confirm } from './cli/ask.ts'
 import { runCommand } from './cli/command.ts'
 import { NOTHING_PROVISIONED, PROVISION_FLAGS, provision } from './cli/provision.ts'
+import { removalOf } from './engine/step.ts'
 import { requireRoot } from './host/accounts.ts'
-import { accountStep } from './steps/account.ts'
 import { gatewayCommandStep } from './steps/gateway/launcher.ts'
-import { GATEWAY_ACCOUNT, GATEWAY_HOME } from './steps/gateway/layout.ts'
-import { serviceManager } from './steps/gateway/managers.ts'
-import { proveReady } from './steps/gateway/ready.ts'
-import { serviceFileStep, serviceStep } from './steps/gateway/service.ts'
-import { settingsStep } from './steps/gateway/settings.ts'
-import { runtimeStep } from './steps/runtime.ts'
-import { removalOf } from './steps/step.ts'
+import { canStartService, proveReady, serviceFileStep, serviceStep } from './steps/gateway/service.ts'
+import { GATEWAY_ACCOUNT, GATEWAY_HOME, settingsStep } from './steps/gateway/settings.ts'
+import { accountStep } from './steps/shared/account.ts'
+import { runtimeStep } from './steps/shared/runtime.ts'
 
 await runCommand({
   name: 'gateway',
@@ -31,6 +28,6 @@ await runCommand({
       if (!flags.check) await confirm('Remove the gateway from this host? Its settings and pins stay.', flags.yes)
       return provision(removalOf(steps), flags)
     }
-    return provision(steps, flags, serviceManager.isUp() ? { id: 'ready', run: proveReady } : undefined)
+    return provision(steps, flags, canStartService() ? { id: 'ready', run: proveReady } : undefined)
   },
 })

@@ -1,6 +1,6 @@
 import { confirm } from './cli/ask.ts'
 import { EXIT, JSON_FLAG, printJson, runCommand, UsageError, YES_FLAG } from './cli/command.ts'
-import { kitCommand } from './cli/spelling.ts'
+import { kitCommand } from './host/kit.ts'
 import { withHostLock } from './host/lock.ts'
 import { hasLimits, LIMIT_FLAGS, type Limits, parseLimits } from './keys/limits.ts'
 import { keyTable, lastUse, limitsText, listed } from './keys/listing.ts'

@@ -3,11 +3,11 @@ import { isMother } from '../runtime/node/mother.ts'
 import { confirm } from './cli/ask.ts'
 import { runCommand, UsageError } from './cli/command.ts'
 import { NOTHING_PROVISIONED, PROVISION_FLAGS, provision } from './cli/provision.ts'
+import { removalOf } from './engine/step.ts'
 import { requireRoot } from './host/accounts.ts'
 import { heartbeatStep } from './steps/node/heartbeat.ts'
 import { nodeSteps } from './steps/node/node-steps.ts'
 import { proveRegistration } from './steps/node/registration.ts'
-import { removalOf } from './steps/step.ts'
 
 await runCommand({
   name: 'node',

@@ -1,14 +1,14 @@
 import { resolve } from 'node:path'
 import { HOSTNAME_PATTERN } from '../runtime/bridge/values.ts'
 import { EXIT, runCommand, UsageError, YES_FLAG } from './cli/command.ts'
-import { kitCommand } from './cli/spelling.ts'
+import { checkTargetFlags, TARGET_FLAGS, withMedium } from './cli/seed-target.ts'
+import { kitCommand } from './host/kit.ts'
 import { hasLimits, LIMIT_FLAGS, parseLimits } from './keys/limits.ts'
 import { SHARED_KEY_PREFIX } from './keys/mother-keys.ts'
 import { onMother } from './keys/on-mother.ts'
 import { ADDRESS_FLAG, parseAddress } from './seed/contents.ts'
 import { copySeed, readExport } from './seed/copy.ts'
 import { issueSeed } from './seed/issue.ts'
-import { checkTargetFlags, TARGET_FLAGS, withMedium } from './seed/target.ts'
 
 await runCommand({
   name: 'seed',

@@ -2,9 +2,9 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { existingAccount } from '../../provision/host/accounts.ts'
-import type { CallResult } from '../../provision/probe/ssh.ts'
-import { ACCOUNT, SYSTEM_PATH } from '../../runtime/names.ts'
-import { Timeout } from '../../runtime/timeout.ts'
+import type { CallResult } from '../../provision/sshd/client.ts'
+import { ACCOUNT, SYSTEM_PATH } from '../../runtime/shared/names.ts'
+import { Timeout } from '../../runtime/shared/timeout.ts'
 import { ANSWER_MS, afterExamination, within } from './patience.ts'
 
 const MOST_KEPT = 1024 * 1024

@@ -1,5 +1,5 @@
 // What a working bridge answers, on whichever side it is asked.
-import type { CallResult } from '../../provision/probe/ssh.ts'
+import type { CallResult } from '../../provision/sshd/client.ts'
 
 /** Does no harm, should a broken bridge hand it to a shell. */
 export const REFUSED_COMMAND = 'echo colibri-doctor'

@@ -1,4 +1,4 @@
-import type { Step } from '../../provision/steps/step.ts'
+import type { Step } from '../../provision/engine/step.ts'
 
 export interface Finding {
   /** `warn`: nodes can register all the same. `skip`: it could not be examined. */

@@ -1,9 +1,10 @@
 // Runs the checks side by side, and lays each fault at one door.
-import { kitCommand } from '../../provision/cli/spelling.ts'
-import { isRoot } from '../../provision/host/accounts.ts'
-import { forgetFacts } from '../../provision/host/facts.ts'
-import { Obstacle } from '../../provision/host/obstacle.ts'
-import { codeOf, messageOf } from '../../runtime/errors.ts'
+
+import { forgetFacts } from '../../provision/engine/facts.ts'
+import { Obstacle } from '../../provision/engine/obstacle.ts'
+import { kitCommand } from '../../provision/host/kit.ts'
+import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import { isRoot } from '../../runtime/shared/system.ts'
 import { type Check, type Finding, NEEDS_ROOT } from './check.ts'
 import { cleanUp, EXAMINATION_MS, within } from './patience.ts'
 

@@ -1,6 +1,7 @@
 // Turns what provisioning's steps see into findings, so that no rule is written twice.
-import { kitCommand } from '../../provision/cli/spelling.ts'
-import type { Change, Step } from '../../provision/steps/step.ts'
+
+import type { Change, Step } from '../../provision/engine/step.ts'
+import { kitCommand } from '../../provision/host/kit.ts'
 import { type Finding, PASS } from './check.ts'
 
 const MOST_EVIDENCE = 8

@@ -1,9 +1,9 @@
 // --fix: applies the steps behind the findings, and looks again.
 import { confirm } from '../../provision/cli/ask.ts'
+import { converge, plan, type StepResult } from '../../provision/engine/converge.ts'
+import type { Step } from '../../provision/engine/step.ts'
 import { withHostLock } from '../../provision/host/lock.ts'
-import { converge, plan, type StepResult } from '../../provision/steps/converge.ts'
-import type { Step } from '../../provision/steps/step.ts'
-import { messageOf } from '../../runtime/errors.ts'
+import { messageOf } from '../../runtime/shared/errors.ts'
 import type { Result } from './examine.ts'
 import { cleanUp } from './patience.ts'
 import { printChanges } from './report.ts'

@@ -1,5 +1,5 @@
 // How long the doctor waits, and how it lets go.
-import { withTimeout } from '../../runtime/timeout.ts'
+import { withTimeout } from '../../runtime/shared/timeout.ts'
 
 let cleanUps: (() => unknown)[] = []
 let motherSlowness = 1

@@ -1,12 +1,13 @@
 // The checks of the runtime and of the registry's file, which are the same on both sides.
+
 import { existsSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { commandLine, kitCommand } from '../../provision/cli/spelling.ts'
+import { Obstacle } from '../../provision/engine/obstacle.ts'
+import type { Step } from '../../provision/engine/step.ts'
 import { findAccount, pathAndParents, permits } from '../../provision/host/accounts.ts'
+import { kitCommand } from '../../provision/host/kit.ts'
 import { versionIfFit } from '../../provision/host/node-binary.ts'
-import { Obstacle } from '../../provision/host/obstacle.ts'
-import { nodeOfLauncher } from '../../provision/steps/launchers.ts'
-import type { Step } from '../../provision/steps/step.ts'
+import { nodeOfLauncher } from '../../provision/steps/shared/launchers.ts'
 import {
   ACCOUNT,
   BIN_DIR,
@@ -15,7 +16,8 @@ import {
   REGISTER_TOOL,
   REGISTRY,
   RUNTIME_DIR,
-} from '../../runtime/names.ts'
+} from '../../runtime/shared/names.ts'
+import { commandLine } from '../../runtime/shared/text.ts'
 import type { Finding } from './check.ts'
 import { inspect, mendedBy } from './inspection.ts'
 

@@ -1,12 +1,12 @@
 // All that the doctor prints.
+
 import { stripVTControlCharacters } from 'node:util'
 import chalk, { chalkStderr } from 'chalk'
 import { printJson } from '../../provision/cli/command.ts'
-import { kitCommand } from '../../provision/cli/spelling.ts'
-import { counted } from '../../provision/cli/wording.ts'
-import { isRoot } from '../../provision/host/accounts.ts'
-import type { StepResult } from '../../provision/steps/converge.ts'
-import { printable } from '../../runtime/text.ts'
+import type { StepResult } from '../../provision/engine/converge.ts'
+import { kitCommand } from '../../provision/host/kit.ts'
+import { isRoot } from '../../runtime/shared/system.ts'
+import { counted, printable } from '../../runtime/shared/text.ts'
 import { NEEDS_ROOT } from './check.ts'
 import { isHealthy, type Result } from './examine.ts'
 import type { Explanation } from './explain.ts'

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { UsageError } from '../../provision/cli/command.ts'
-import { kitCommand } from '../../provision/cli/spelling.ts'
-import { Obstacle } from '../../provision/host/obstacle.ts'
-import { BRIDGE_CONFIG, FORCED_COMMAND, LOGIN_SHELL, MCP_HOST, REGISTRY } from '../../runtime/names.ts'
+import { Obstacle } from '../../provision/engine/obstacle.ts'
+import { kitCommand } from '../../provision/host/kit.ts'
+import { BRIDGE_CONFIG, FORCED_COMMAND, LOGIN_SHELL, MCP_HOST, REGISTRY } from '../../runtime/shared/names.ts'
 import type { Check } from './check.ts'
 
 export type Role = 'mother' | 'node'

@@ -1,8 +1,8 @@
 // The doctor's output goes into bug reports.
 import { fingerprintOf } from '../../provision/formats/public-key.ts'
+import { isObject } from '../../runtime/mcp/json-rpc.ts'
 import { readRegistry } from '../../runtime/mcp/registry.ts'
-import { REGISTRY } from '../../runtime/names.ts'
-import { isObject } from '../../runtime/rpc/requests.ts'
+import { REGISTRY } from '../../runtime/shared/names.ts'
 
 const KEY = /AAAA[A-Za-z0-9+/]{40,}=*/g
 /** Shorter values are switches such as 1 or true, and hiding those would garble every message. */

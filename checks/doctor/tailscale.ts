@@ -1,6 +1,6 @@
 // What both sides ask of Tailscale.
 import { type TailscaleStatus, tailscaleStatus } from '../../provision/host/tailscale.ts'
-import { messageOf } from '../../runtime/errors.ts'
+import { messageOf } from '../../runtime/shared/errors.ts'
 import type { Finding } from './check.ts'
 
 export const TAILSCALE_SSH_OFF = 'tailscale set --ssh=false'

@@ -1,13 +1,14 @@
 import type pg from 'pg'
-import { kitCommand } from '../../provision/cli/spelling.ts'
-import { findAccount, isRoot } from '../../provision/host/accounts.ts'
-import { Obstacle } from '../../provision/host/obstacle.ts'
+import { Obstacle } from '../../provision/engine/obstacle.ts'
+import { findAccount } from '../../provision/host/accounts.ts'
+import { kitCommand } from '../../provision/host/kit.ts'
 import { connect } from '../../provision/postgres/connect.ts'
 import { readBridgeConfig } from '../../runtime/bridge/config.ts'
-import { codeOf, messageOf } from '../../runtime/errors.ts'
 import { type Database, readOnly } from '../../runtime/hive/reading.ts'
-import { ACCOUNT, DATABASE } from '../../runtime/names.ts'
-import { printable } from '../../runtime/text.ts'
+import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import { ACCOUNT, DATABASE } from '../../runtime/shared/names.ts'
+import { isRoot } from '../../runtime/shared/system.ts'
+import { printable } from '../../runtime/shared/text.ts'
 
 const ASK_THE_DOCTOR = `Find the cause: ${kitCommand('doctor')}`
 /** No such table, column or function. */

@@ -1,6 +1,6 @@
 // JSON and CSV. Both end up in terminals too.
 import { stringify } from 'csv-stringify/sync'
-import { printable } from '../../runtime/text.ts'
+import { printable } from '../../runtime/shared/text.ts'
 
 /** Where a cell may begin: spreadsheets in much of the world split at semicolons, whatever the quotes say. */
 const BEFORE_FORMULA = /(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g

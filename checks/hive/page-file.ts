@@ -1,8 +1,8 @@
 import { accessSync, constants, type Stats, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
-import { isRoot } from '../../provision/host/accounts.ts'
 import { type Permissions, statIfThere, writeWhole } from '../../provision/host/files.ts'
-import { codeOf, messageOf } from '../../runtime/errors.ts'
+import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import { isRoot } from '../../runtime/shared/system.ts'
 
 /** Refuses a path that can't take the page, before any work is done. */
 export function pageTarget(given: string): { path: string; write(page: string): void } {

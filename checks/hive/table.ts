@@ -1,7 +1,7 @@
 // Tables that fit the terminal. Detail goes first, then the middle of long text; a figure is never silently cut.
 import chalk from 'chalk'
 import stringWidth from 'string-width'
-import { printable } from '../../runtime/text.ts'
+import { printable } from '../../runtime/shared/text.ts'
 import { cut } from './lines.ts'
 
 /** Text, and perhaps a note after it that is never cut. */

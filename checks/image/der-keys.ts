@@ -1,7 +1,7 @@
 // Keys in OpenSSL's formats: PKCS#1, SEC 1, DSA and PKCS#8.
 
 import { createPrivateKey, createPublicKey, type KeyObject } from 'node:crypto'
-import { fingerprintOf } from '../../runtime/fingerprint.ts'
+import { fingerprintOf } from '../../runtime/shared/ssh-key.ts'
 import type { Key } from './formats.ts'
 import { type DerValue, derChildren, derValue, sshBlob } from './wire.ts'
 

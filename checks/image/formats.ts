@@ -1,5 +1,5 @@
 // Decides whether the content of a block is a key. A marker alone is none: OpenSSH's own programs hold those.
-import { fingerprintOf } from '../../runtime/fingerprint.ts'
+import { fingerprintOf } from '../../runtime/shared/ssh-key.ts'
 import { derKey } from './der-keys.ts'
 import { sshStrings } from './wire.ts'
 

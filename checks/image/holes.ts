@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process'
 import { fstatSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { type Disk, type Extent, MIB } from '../../provision/media/disk.ts'
+import { type Disk, type Extent, MIB } from '../../provision/seed/media/disk.ts'
 
 const WORTH_ASKING = 64 * MIB
 

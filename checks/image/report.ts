@@ -1,7 +1,6 @@
 import chalk from 'chalk'
-import { counted } from '../../provision/cli/wording.ts'
-import { sizeText } from '../../provision/media/disk.ts'
-import { printable } from '../../runtime/text.ts'
+import { sizeText } from '../../provision/seed/media/disk.ts'
+import { counted, printable } from '../../runtime/shared/text.ts'
 import type { Key } from './formats.ts'
 
 export interface Place {

@@ -1,6 +1,6 @@
 // Streams bytes through one window of fixed size.
 import { readSync } from 'node:fs'
-import type { Extent } from '../../provision/media/disk.ts'
+import type { Extent } from '../../provision/seed/media/disk.ts'
 import type { Key } from './formats.ts'
 import { AFTER, BEFORE } from './markers.ts'
 import { findOpaque } from './opaque.ts'

@@ -1,8 +1,8 @@
 // Checks every file below a folder. Links are not followed: what one points at is either in the tree, or not shipped.
 import { closeSync, constants, fstatSync, openSync, readdirSync, readFileSync, readSync, statfsSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { MIB } from '../../provision/media/disk.ts'
-import { messageOf } from '../../runtime/errors.ts'
+import { MIB } from '../../provision/seed/media/disk.ts'
+import { messageOf } from '../../runtime/shared/errors.ts'
 import { HEAD_SIZE, opaqueKind } from './opaque.ts'
 import { checkImage } from './raw.ts'
 import type { Report } from './report.ts'

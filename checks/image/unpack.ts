@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { gunzipSync } from 'node:zlib'
-import { codeOf } from '../../runtime/errors.ts'
+import { codeOf } from '../../runtime/shared/errors.ts'
 
 const PROGRAMS: Record<string, string[]> = {
   gzip: ['gzip', '-dc'],

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // The installed command. Each name is a bundle of the entry point that `npx zx` runs in a checkout.
-import { VERSION } from '../../runtime/version.ts'
+import { VERSION } from '../../runtime/shared/names.ts'
 
 const COMMANDS: Record<string, string> = {
   mother: 'Make this host a mother',

@@ -1,7 +1,7 @@
 import { type ParseArgsConfig, parseArgs } from 'node:util'
 import chalk, { chalkStderr } from 'chalk'
-import { codeOf, messageOf } from '../../runtime/errors.ts'
-import { Obstacle } from '../host/obstacle.ts'
+import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import { Obstacle } from '../engine/obstacle.ts'
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, changesPending: 3 } as const
 

@@ -1,16 +1,15 @@
 // What the provisioning commands share: their flags, their run, and their report.
 
 import chalk from 'chalk'
-import { printable } from '../../runtime/text.ts'
+import { findProgram } from '../../runtime/shared/system.ts'
+import { counted, printable } from '../../runtime/shared/text.ts'
+import { converge, failure, plan, resultOf, type StepResult } from '../engine/converge.ts'
+import { Obstacle } from '../engine/obstacle.ts'
+import type { Change, Step } from '../engine/step.ts'
 import { SUPPORTED_SYSTEMS } from '../host/linux.ts'
 import { withHostLock } from '../host/lock.ts'
-import { Obstacle } from '../host/obstacle.ts'
-import { findProgram } from '../host/shell.ts'
 import { system } from '../host/system.ts'
-import { converge, failure, plan, resultOf, type StepResult } from '../steps/converge.ts'
-import type { Change, Step } from '../steps/step.ts'
 import { EXIT, JSON_FLAG, printJson, YES_FLAG } from './command.ts'
-import { counted } from './wording.ts'
 
 export const PROVISION_FLAGS = {
   check: { help: 'print what would change, and change nothing (exit 3 if anything would)' },

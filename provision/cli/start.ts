@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { isBuildCurrent } from '../bundle/stamp.ts'
+import { isBuildCurrent } from '../build/stamp.ts'
 import { KIT_ROOT } from '../host/kit.ts'
 
 /** Runs a command from its bundle, if that was built from the sources as they are now. Loading those one by one takes longer than the command. */

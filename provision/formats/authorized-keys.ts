@@ -1,5 +1,5 @@
 // The text is Latin-1, one character a byte, so that other people's lines come back byte for byte.
-import { FORCED_COMMAND } from '../../runtime/names.ts'
+import { FORCED_COMMAND } from '../../runtime/shared/names.ts'
 import { appendLines, endingOf, linesOf } from './lines.ts'
 import { keyText, type PublicKey, parsePublicKey } from './public-key.ts'
 

@@ -1,4 +1,4 @@
-import { ACCOUNT, DATABASE } from '../../runtime/names.ts'
+import { ACCOUNT, DATABASE } from '../../runtime/shared/names.ts'
 import { endingOf, linesOf } from './lines.ts'
 
 export const PEER_RULE = `local ${DATABASE} ${ACCOUNT} peer`

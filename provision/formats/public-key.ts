@@ -1,4 +1,4 @@
-import { fingerprintOf as fingerprintOfBytes } from '../../runtime/fingerprint.ts'
+import { fingerprintOf as fingerprintOfBytes } from '../../runtime/shared/ssh-key.ts'
 
 export interface PublicKey {
   type: string

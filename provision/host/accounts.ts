@@ -1,7 +1,8 @@
 import { realpathSync, type Stats, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { fact } from './facts.ts'
-import { NotYet } from './obstacle.ts'
+import { isRoot } from '../../runtime/shared/system.ts'
+import { fact } from '../engine/facts.ts'
+import { NotYet } from '../engine/obstacle.ts'
 import { look } from './shell.ts'
 
 export interface Owner {
@@ -16,8 +17,6 @@ export interface Account extends Owner {
 }
 
 export const ROOT: Owner = { uid: 0, gid: 0 }
-
-export const isRoot = (): boolean => process.geteuid?.() === 0
 
 export function requireRoot(job: string): void {
   if (!isRoot()) throw new Error(`${job} needs root. Nothing was changed.`)

@@ -1,10 +1,11 @@
 // Reading and writing as root in folders that other accounts control. All synchronous, because it moves the working folder.
+
 import * as fs from 'node:fs'
 import { basename, dirname, join, resolve } from 'node:path'
-import { codeOf, messageOf } from '../../runtime/errors.ts'
+import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import { quote } from '../../runtime/shared/text.ts'
+import { Obstacle } from '../engine/obstacle.ts'
 import type { Owner } from './accounts.ts'
-import { Obstacle } from './obstacle.ts'
-import { quote } from './shell.ts'
 
 export interface Permissions extends Owner {
   mode: number

@@ -1,6 +1,8 @@
-import { readFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { existsSync, readFileSync, realpathSync } from 'node:fs'
+import { join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { findProgram } from '../../runtime/shared/system.ts'
+import { commandLine, quote } from '../../runtime/shared/text.ts'
 
 /** The checkout or the installed package. This file and its bundle in dist/cli both lie two folders deep. */
 export const KIT_ROOT = fileURLToPath(new URL('../..', import.meta.url))
@@ -11,4 +13,25 @@ export function template(path: string, values: Record<string, string | number> =
     if (values[name] === undefined) throw new Error(`templates/${path} has no value for ${mark}`)
     return String(values[name])
   })
+}
+
+const STARTED_IN = process.cwd()
+/** A source file may hand over to its bundle. */
+const RUNS_FROM_SOURCE = [import.meta.url, process.argv[2]].some((path) => path?.endsWith('.ts'))
+
+/** A command of the kit, spelled the way that this run was started. */
+export function kitCommand(name: string, ...args: string[]): string {
+  if (RUNS_FROM_SOURCE) {
+    const folder = existsSync(join(KIT_ROOT, 'checks', `${name}.ts`)) ? 'checks' : 'provision'
+    // The checkout's .npmrc is what lets zx load TypeScript.
+    const enter = STARTED_IN === resolve(KIT_ROOT) ? '' : `cd ${quote(resolve(KIT_ROOT))} && `
+    return enter + commandLine('npx', 'zx', `${folder}/${name}.ts`, ...args)
+  }
+  const program = join(KIT_ROOT, 'dist/cli/colibri-bridge.js')
+  // A node imports its seed at boot without the kit.
+  if (!existsSync(program)) return commandLine('colibri-bridge', name, ...args)
+  const found = findProgram('colibri-bridge')
+  // npx puts it on the PATH for one run only.
+  const isOnPath = found && !found.includes('/node_modules/.bin/') && realpathSync(found) === realpathSync(program)
+  return commandLine(isOnPath ? 'colibri-bridge' : program, name, ...args)
 }

@@ -1,7 +1,8 @@
 import { existsSync, openSync, readdirSync, readFileSync } from 'node:fs'
-import { fact } from './facts.ts'
-import { Obstacle } from './obstacle.ts'
-import { findProgram, look, run, shell } from './shell.ts'
+import { findProgram } from '../../runtime/shared/system.ts'
+import { fact } from '../engine/facts.ts'
+import { Obstacle } from '../engine/obstacle.ts'
+import { look, run, shell } from './shell.ts'
 import type { Cluster, Server, System } from './system.ts'
 
 const PACKAGES: Record<Server, string> = { sshd: 'openssh-server', postgresql: 'postgresql' }

@@ -1,5 +1,5 @@
 import { closeSync } from 'node:fs'
-import { forgetFacts } from './facts.ts'
+import { forgetFacts } from '../engine/facts.ts'
 import { system } from './system.ts'
 
 const LOCK_FILE = '/var/run/colibri-bridge.lock'

@@ -1,8 +1,8 @@
 import { existsSync, realpathSync, statSync } from 'node:fs'
-import { RUNTIME_DIR } from '../../runtime/names.ts'
+import { RUNTIME_DIR } from '../../runtime/shared/names.ts'
+import { fact } from '../engine/facts.ts'
+import { Obstacle } from '../engine/obstacle.ts'
 import { barrierTo, EXECUTE, pathAndParents } from './accounts.ts'
-import { fact } from './facts.ts'
-import { Obstacle } from './obstacle.ts'
 import { look } from './shell.ts'
 
 export const NODE_COPY = `${RUNTIME_DIR}/node`

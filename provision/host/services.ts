@@ -1,7 +1,9 @@
 // One service, under systemd or under FreeBSD's rc.d.
+
 import { existsSync } from 'node:fs'
+import { findProgram } from '../../runtime/shared/system.ts'
 import { runsSystemd } from './linux.ts'
-import { findProgram, look, run } from './shell.ts'
+import { look, run } from './shell.ts'
 
 export const UNIT_DIR = '/etc/systemd/system'
 export const RC_DIR = '/usr/local/etc/rc.d'

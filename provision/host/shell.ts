@@ -1,36 +1,14 @@
 import { randomUUID } from 'node:crypto'
-import { accessSync, closeSync, constants, fstatSync, openSync, readSync, unlinkSync } from 'node:fs'
+import { closeSync, fstatSync, openSync, readSync, unlinkSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { type Options, type ProcessOutput, $ as zx } from 'zx/core'
-import { SYSTEM_PATH } from '../../runtime/names.ts'
-import { Timeout, withTimeout } from '../../runtime/timeout.ts'
+import { searchPath } from '../../runtime/shared/system.ts'
+import { quote } from '../../runtime/shared/text.ts'
+import { Timeout, withTimeout } from '../../runtime/shared/timeout.ts'
 
 /** A look at the host that takes longer than this counts as hanging. */
 const LOOK_TIMEOUT_MS = 4000
-
-/** Quotes a word for any POSIX shell. */
-export function quote(word: string): string {
-  return /^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`
-}
-
-/** su and cron leave out the system's folders. */
-const searchPath = (): string => [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':')
-
-export function findProgram(name: string): string | undefined {
-  return searchPath()
-    .split(':')
-    .filter((folder) => folder.startsWith('/'))
-    .map((folder) => join(folder, name))
-    .find((path) => {
-      try {
-        accessSync(path, constants.X_OK)
-        return true
-      } catch {
-        return false
-      }
-    })
-}
 
 type Shell = (pieces: TemplateStringsArray, ...words: unknown[]) => Promise<ProcessOutput>
 

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs'
+import { isFreeBsd } from '../../runtime/shared/system.ts'
 import { freebsd } from './freebsd.ts'
 import { linux } from './linux.ts'
 
@@ -54,4 +54,4 @@ export interface System {
   lockFile(path: string): Promise<number>
 }
 
-export const system: System = existsSync('/bin/freebsd-version') ? freebsd : linux
+export const system: System = isFreeBsd() ? freebsd : linux

@@ -1,6 +1,7 @@
 import { isIPv4 } from 'node:net'
-import { fact } from './facts.ts'
-import { findProgram, look } from './shell.ts'
+import { findProgram } from '../../runtime/shared/system.ts'
+import { fact } from '../engine/facts.ts'
+import { look } from './shell.ts'
 
 export const TAILNET = '100.64.0.0/10,fd7a:115c:a1e0::/48'
 

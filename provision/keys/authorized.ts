@@ -1,4 +1,4 @@
-import { AUTHORIZED_KEYS } from '../../runtime/names.ts'
+import { AUTHORIZED_KEYS } from '../../runtime/shared/names.ts'
 import { type KeyLine, parseAuthorizedKeys } from '../formats/authorized-keys.ts'
 import { readIfThere } from '../host/files.ts'
 

@@ -1,7 +1,7 @@
 // Keys as an operator sees them.
 
 import chalk from 'chalk'
-import { printable } from '../../runtime/text.ts'
+import { printable } from '../../runtime/shared/text.ts'
 import { type KeyLine, optionOf } from '../formats/authorized-keys.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { authorizedLines } from './authorized.ts'

@@ -1,10 +1,10 @@
 // Revoking, rotating and limiting keys.
 
-import { messageOf } from '../../runtime/errors.ts'
-import { AUTHORIZED_KEYS } from '../../runtime/names.ts'
-import { kitCommand } from '../cli/spelling.ts'
+import { messageOf } from '../../runtime/shared/errors.ts'
+import { AUTHORIZED_KEYS } from '../../runtime/shared/names.ts'
 import { fingerprintOf, keyText } from '../formats/public-key.ts'
 import { statIfThere, writeWhole } from '../host/files.ts'
+import { kitCommand } from '../host/kit.ts'
 import { withHostLock } from '../host/lock.ts'
 import { writePrivate } from '../host/state.ts'
 import type { Postgres } from '../postgres/admin.ts'

@@ -1,7 +1,8 @@
 // The two private keys that stay on mother.
-import { kitCommand } from '../cli/spelling.ts'
+
+import { Obstacle } from '../engine/obstacle.ts'
 import { readIfThere } from '../host/files.ts'
-import { Obstacle } from '../host/obstacle.ts'
+import { kitCommand } from '../host/kit.ts'
 import { STATE_DIR } from '../host/state.ts'
 import { type KeyPair, readKeyPair } from './key-pair.ts'
 

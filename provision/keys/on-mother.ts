@@ -1,12 +1,12 @@
 // What every command that changes keys needs from mother.
 
-import { ACCOUNT } from '../../runtime/names.ts'
-import { kitCommand } from '../cli/spelling.ts'
+import { ACCOUNT } from '../../runtime/shared/names.ts'
+import { NotYet } from '../engine/obstacle.ts'
 import { requireRoot } from '../host/accounts.ts'
-import { NotYet } from '../host/obstacle.ts'
+import { kitCommand } from '../host/kit.ts'
 import { type Postgres, withPostgres } from '../postgres/admin.ts'
 import { configuredCluster } from '../postgres/cluster.ts'
-import { authorizedKeysStep } from '../steps/authorized-keys.ts'
+import { authorizedKeysStep } from '../steps/mother/authorized-keys.ts'
 import { hasKeyTable } from './store.ts'
 
 /** `elsewhere` tells somebody who is not on a mother what to do. */

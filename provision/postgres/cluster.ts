@@ -1,8 +1,7 @@
 import { existsSync, statSync } from 'node:fs'
-import { type BridgeConfig, readBridgeConfig } from '../../runtime/bridge/config.ts'
-import { socketPath } from '../../runtime/bridge/socket.ts'
-import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/names.ts'
-import { Obstacle } from '../host/obstacle.ts'
+import { type BridgeConfig, readBridgeConfig, socketPath } from '../../runtime/bridge/config.ts'
+import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/shared/names.ts'
+import { Obstacle } from '../engine/obstacle.ts'
 import { type Cluster, system } from '../host/system.ts'
 
 export const OLDEST_VERSION = 14

@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process'
 import { Socket } from 'node:net'
 import pg from 'pg'
-import { SESSION_SETTINGS } from '../../runtime/bridge/config.ts'
-import { requireTrustedSocket, socketPath, UntrustedSocket } from '../../runtime/bridge/socket.ts'
-import { codeOf } from '../../runtime/errors.ts'
-import { withTimeout } from '../../runtime/timeout.ts'
-import { barrierTo, EXECUTE, isRoot, type Owner } from '../host/accounts.ts'
-import { Obstacle } from '../host/obstacle.ts'
-import { quote } from '../host/shell.ts'
+import { requireTrustedSocket, SESSION_SETTINGS, socketPath, UntrustedSocket } from '../../runtime/bridge/config.ts'
+import { codeOf } from '../../runtime/shared/errors.ts'
+import { isRoot } from '../../runtime/shared/system.ts'
+import { quote } from '../../runtime/shared/text.ts'
+import { withTimeout } from '../../runtime/shared/timeout.ts'
+import { Obstacle } from '../engine/obstacle.ts'
+import { barrierTo, EXECUTE, type Owner } from '../host/accounts.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 

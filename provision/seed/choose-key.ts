@@ -1,9 +1,9 @@
 // Decides which key a seed gets, and what the operator must agree to first. It changes nothing.
 
 import { randomBytes } from 'node:crypto'
-import { printable } from '../../runtime/text.ts'
-import { kitCommand } from '../cli/spelling.ts'
+import { printable } from '../../runtime/shared/text.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
+import { kitCommand } from '../host/kit.ts'
 import { generateKeyPair, type KeyPair } from '../keys/key-pair.ts'
 import { lastUse, statusNow } from '../keys/listing.ts'
 import { exportableSharedKey } from '../keys/shared-key.ts'

@@ -1,17 +1,17 @@
 import { createHash } from 'node:crypto'
 import { isIP } from 'node:net'
 import { hostname } from 'node:os'
-import { decodeText } from '../../runtime/text.ts'
+import { decodeText } from '../../runtime/shared/text.ts'
 import { UsageError } from '../cli/command.ts'
 import { withMotherKeys } from '../formats/known-hosts.ts'
 import type { PublicKey } from '../formats/public-key.ts'
 import { withMotherBlock } from '../formats/ssh-config.ts'
 import { template } from '../host/kit.ts'
-import { type Endpoint, hostKeys, outerPort } from '../host/sshd.ts'
 import { tailscaleAddress } from '../host/tailscale.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
-import { SEED_KEY_PATH } from '../media/seed-store.ts'
-import { rememberedAddress } from '../steps/address.ts'
+import { type Endpoint, hostKeys, outerPort } from '../sshd/settings.ts'
+import { rememberedAddress } from '../steps/mother/seed.ts'
+import { SEED_KEY_PATH } from './media/store.ts'
 
 /** Nothing else may lie in this folder: upstream's importer takes any other file for a private key. */
 export const SEED_FILES = {

@@ -1,17 +1,17 @@
 // Writes a seed that was exported on mother. It needs no database, and no root.
-import { decodeText, printable } from '../../runtime/text.ts'
+import { decodeText, printable } from '../../runtime/shared/text.ts'
 import { confirm } from '../cli/ask.ts'
+import { confirmErasing } from '../cli/seed-target.ts'
 import { withMotherKeys } from '../formats/known-hosts.ts'
 import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
 import { withMotherBlock } from '../formats/ssh-config.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
 import { NODE_COMMENT_PREFIX } from '../keys/store.ts'
-import { findSeed } from '../media/find.ts'
-import type { Medium } from '../media/medium.ts'
 import { parseAddress, SEED_FILES } from './contents.ts'
 import { currentSeed, keyOn, readSeed, type SeedFiles, writeSeed } from './files.ts'
+import { findSeed } from './media/find.ts'
+import type { Medium } from './media/medium.ts'
 import { addressIn, motherBlock, pinnedKeys } from './mother-of.ts'
-import { confirmErasing } from './target.ts'
 
 export interface ExportedSeed {
   folder: string

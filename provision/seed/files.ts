@@ -1,9 +1,9 @@
 // Reading and writing the three files of a seed.
 import { keyText } from '../formats/public-key.ts'
 import { type KeyPair, readKeyPair } from '../keys/key-pair.ts'
-import type { Medium } from '../media/medium.ts'
-import type { SeedSource } from '../media/seed-store.ts'
 import { SEED_FILES, type SeedContents } from './contents.ts'
+import type { Medium } from './media/medium.ts'
+import type { SeedSource } from './media/store.ts'
 
 export type SeedFiles = Partial<Record<keyof typeof SEED_FILES, Buffer>>
 

@@ -1,24 +1,24 @@
 // Writes a seed on mother, and authorizes its key.
 
-import { messageOf } from '../../runtime/errors.ts'
+import { messageOf } from '../../runtime/shared/errors.ts'
 import { confirm } from '../cli/ask.ts'
-import { kitCommand } from '../cli/spelling.ts'
+import { confirmErasing } from '../cli/seed-target.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
+import { kitCommand } from '../host/kit.ts'
 import { withHostLock } from '../host/lock.ts'
-import { hostKeys } from '../host/sshd.ts'
 import { authorizedText } from '../keys/authorized.ts'
 import { hasLimits, type Limits } from '../keys/limits.ts'
 import { limitsText, listed, statusNow } from '../keys/listing.ts'
 import { setLimits } from '../keys/manage.ts'
 import { syncAuthorizedKeys } from '../keys/on-mother.ts'
 import { findKey, issueNodeKey } from '../keys/store.ts'
-import type { Medium } from '../media/medium.ts'
 import type { Postgres } from '../postgres/admin.ts'
+import { hostKeys } from '../sshd/settings.ts'
 import { chooseKey, type KeyChoice } from './choose-key.ts'
 import { type MotherIdentity, seedContents, thisMother } from './contents.ts'
 import { currentSeed, readSeed, type SeedFiles, writeSeed } from './files.ts'
+import type { Medium } from './media/medium.ts'
 import { addressIn, motherBlock } from './mother-of.ts'
-import { confirmErasing } from './target.ts'
 
 export interface SeedRequest {
   node?: string

@@ -1,6 +1,6 @@
 // What a seed says about its mother.
 
-import { decodeText } from '../../runtime/text.ts'
+import { decodeText } from '../../runtime/shared/text.ts'
 import { linesOf } from '../formats/lines.ts'
 import { type PublicKey, parsePublicKey } from '../formats/public-key.ts'
 import { opensMother } from '../formats/ssh-config.ts'

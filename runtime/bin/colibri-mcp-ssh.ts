@@ -1,9 +1,9 @@
 // The forced command: all that a key can make mother do.
 import { type Caller, parseCaller } from '../bridge/caller.ts'
 import { connectAhead } from '../bridge/database.ts'
+import { runProgram } from '../bridge/program.ts'
 import { logRejection } from '../bridge/syslog.ts'
-import { runProgram } from '../program.ts'
-import { RPC, RpcError } from '../rpc/errors.ts'
+import { RPC, RpcError } from '../shared/errors.ts'
 
 /** Each route loads only its own code, and does so while PostgreSQL sets up the connection. */
 async function route(caller: Caller, command: string): Promise<boolean> {

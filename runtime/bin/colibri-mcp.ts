@@ -3,16 +3,15 @@
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { parseArgs } from 'node:util'
-import { startedByBridge } from '../bridge/origin.ts'
+import { startedByBridge } from '../bridge/caller.ts'
+import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
-import { messageOf } from '../errors.ts'
 import { hiveTools } from '../hive/tools.ts'
-import { REGISTRY, SYSTEM_PATH } from '../names.ts'
 import { isNodeCommand, runNodeCommand, type Settings } from '../node/commands.ts'
 import type { ExternalOptions } from '../node/external-tools.ts'
 import { isMother } from '../node/mother.ts'
-import { runProgram } from '../program.ts'
-import { VERSION } from '../version.ts'
+import { messageOf } from '../shared/errors.ts'
+import { REGISTRY, SYSTEM_PATH, VERSION } from '../shared/names.ts'
 
 const HELP = `Usage: colibri-mcp [COMMAND] [flags]
 

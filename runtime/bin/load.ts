@@ -5,7 +5,7 @@
 // With --make-cache, all the code that this run compiles goes to descriptor 3.
 import { readFileSync, writeFileSync } from 'node:fs'
 import { Script } from 'node:vm'
-import { cacheLabel, cacheName } from '../code-cache.ts'
+import { cacheLabel, cacheName } from '../shared/code-cache.ts'
 
 const words = process.argv.slice(2)
 const makingCache = words[0] === '--make-cache'

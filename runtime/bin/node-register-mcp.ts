@@ -1,8 +1,8 @@
 // The registration tool by itself: by hand, or as a server of another MCP host.
 import { CALLER_VARIABLE, parseCaller } from '../bridge/caller.ts'
 import { serveDirect } from '../bridge/direct.ts'
+import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
-import { runProgram } from '../program.ts'
 
 const HELP = `Usage: node-register-mcp < REQUEST
 

@@ -1,9 +1,9 @@
 // What a cost report must look like. A node checks this too, before it keeps a report for later.
 
-import { RPC, RpcError } from '../rpc/errors.ts'
-import { type Frame, parseFrame, readFrames } from '../rpc/framing.ts'
-import { isObject } from '../rpc/requests.ts'
-import { checkRules, optional, rule } from '../rpc/rules.ts'
+import { type Frame, parseFrame, readFrames } from '../mcp/framing.ts'
+import { isObject } from '../mcp/json-rpc.ts'
+import { RPC, RpcError } from '../shared/errors.ts'
+import { checkRules, optional, rule } from '../shared/validate.ts'
 import { hostname, isWholeNumber, shortText, storableJson } from './values.ts'
 
 const MAX_BATCH_BYTES = 8 * 1024 * 1024

@@ -1,10 +1,8 @@
 import pg from 'pg'
-import { codeOf, messageOf } from '../errors.ts'
-import { ACCOUNT, DATABASE } from '../names.ts'
-import { RPC, RpcError } from '../rpc/errors.ts'
-import { withTimeout } from '../timeout.ts'
-import { readBridgeConfig, SESSION_SETTINGS } from './config.ts'
-import { requireTrustedSocket } from './socket.ts'
+import { codeOf, messageOf, RPC, RpcError } from '../shared/errors.ts'
+import { ACCOUNT, DATABASE } from '../shared/names.ts'
+import { withTimeout } from '../shared/timeout.ts'
+import { readBridgeConfig, requireTrustedSocket, SESSION_SETTINGS } from './config.ts'
 import { logRejection } from './syslog.ts'
 
 const CONNECT_TIMEOUT_MS = 4000

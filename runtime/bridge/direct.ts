@@ -1,8 +1,9 @@
 // One tool over JSON-RPC, without the SDK, whose start-up would take longer than the call.
+
+import { type Request, readRequests, send } from '../mcp/json-rpc.ts'
 import { type Tool, toolCallOf, unknownTool } from '../mcp/tool.ts'
-import { errorReply, RPC, RpcError } from '../rpc/errors.ts'
-import { type Request, readRequests, send } from '../rpc/requests.ts'
-import { VERSION } from '../version.ts'
+import { errorReply, RPC, RpcError } from '../shared/errors.ts'
+import { VERSION } from '../shared/names.ts'
 
 const PROTOCOL_VERSIONS = ['2025-11-25', '2025-06-18', '2025-03-26', '2024-11-05']
 /** A caller that opened no session may be waiting for us to exit, with its end of stdin still open. */

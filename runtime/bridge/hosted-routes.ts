@@ -1,9 +1,10 @@
 // The two routes that need the SDK, which the direct ones must not wait for.
-import { isForeignProgram } from '../launcher.ts'
+
 import { serveMcp } from '../mcp/host.ts'
 import { printTools, Toolbox } from '../mcp/toolbox.ts'
-import { MCP_HOST, REGISTRY } from '../names.ts'
-import { RPC, RpcError } from '../rpc/errors.ts'
+import { RPC, RpcError } from '../shared/errors.ts'
+import { MCP_HOST, REGISTRY } from '../shared/names.ts'
+import { isForeignProgram } from '../shared/system.ts'
 import { CALLER_VARIABLE, type Caller, callerArguments } from './caller.ts'
 import { withDatabase } from './database.ts'
 import { registerTool } from './register.ts'

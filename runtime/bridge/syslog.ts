@@ -1,4 +1,4 @@
-import { printable } from '../text.ts'
+import { printable } from '../shared/text.ts'
 
 const MAX_LOGGED_CHARACTERS = 300
 

@@ -1,5 +1,5 @@
 // The kinds of value that registrations and cost reports share.
-import { type Rule, rule } from '../rpc/rules.ts'
+import { type Rule, rule } from '../shared/validate.ts'
 
 export const HOSTNAME_PATTERN = /^[A-Za-z0-9_][A-Za-z0-9._-]{0,252}$/
 

@@ -1,4 +1,4 @@
-import { printable } from '../text.ts'
+import { printable } from '../shared/text.ts'
 
 export const LOG_LEVELS = ['debug', 'info', 'warning', 'error', 'critical'] as const
 export type LogLevel = (typeof LOG_LEVELS)[number]

@@ -1,4 +1,4 @@
-import { RPC, RpcError } from '../rpc/errors.ts'
+import { RPC, RpcError } from '../shared/errors.ts'
 import {
   asList,
   FIGURES,

@@ -1,5 +1,5 @@
-import { RPC, RpcError } from '../rpc/errors.ts'
-import { printable } from '../text.ts'
+import { RPC, RpcError } from '../shared/errors.ts'
+import { printable } from '../shared/text.ts'
 import { type NodesQuestion, STATUSES } from './questions.ts'
 import { allOf, type Bind, type Database, isoTime, MAX_ROWS, requireWholeList, select } from './reading.ts'
 

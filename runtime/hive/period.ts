@@ -1,5 +1,4 @@
-import { codeOf } from '../errors.ts'
-import { RPC, RpcError } from '../rpc/errors.ts'
+import { codeOf, RPC, RpcError } from '../shared/errors.ts'
 import { allOf, type Bind, type Database, isoTime, selectOne } from './reading.ts'
 
 /** From `since` up to, but without, `until`. Null leaves that end open. */

@@ -2,7 +2,7 @@
 import type * as z from 'zod/mini'
 import { withDatabase } from '../bridge/database.ts'
 import { jsonResult, type Tool, type ToolDefinition } from '../mcp/tool.ts'
-import { checkFields } from '../rpc/fields.ts'
+import { checkFields } from '../shared/validate.ts'
 import { sumCosts } from './costs.ts'
 import { listNodes } from './nodes.ts'
 import { costsQuestion, GROUPINGS, nodesQuestion, STATUSES } from './questions.ts'

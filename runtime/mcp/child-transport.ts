@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { ReadBuffer, serializeMessage } from '@modelcontextprotocol/sdk/shared/stdio.js'
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js'
-import { messageOf } from '../errors.ts'
+import { messageOf } from '../shared/errors.ts'
 import type { ServerEntry } from './registry.ts'
 
 const INHERITED_VARIABLES = ['HOME', 'LOGNAME', 'PATH', 'USER']

@@ -1,10 +1,10 @@
 import { Server } from '@modelcontextprotocol/sdk/server/index.js'
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
 import { isJSONRPCRequest, type JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js'
-import { errorReply, RPC, RpcError } from '../rpc/errors.ts'
-import { isObject, type Request, readRequests, send } from '../rpc/requests.ts'
-import { VERSION } from '../version.ts'
+import { errorReply, RPC, RpcError } from '../shared/errors.ts'
+import { VERSION } from '../shared/names.ts'
 import { HOST_CLIENT_NAME } from './hosted-servers.ts'
+import { isObject, type Request, readRequests, send } from './json-rpc.ts'
 import { toolCallOf } from './tool.ts'
 import type { Toolbox } from './toolbox.ts'
 

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs'
 import * as z from 'zod/mini'
-import { codeOf, messageOf } from '../errors.ts'
-import { checkFields } from '../rpc/fields.ts'
-import { isObject } from '../rpc/requests.ts'
-import { decodeText } from '../text.ts'
+import { codeOf, messageOf } from '../shared/errors.ts'
+import { decodeText } from '../shared/text.ts'
+import { checkFields } from '../shared/validate.ts'
+import { isObject } from './json-rpc.ts'
 
 const entrySchema = z.object(
   {

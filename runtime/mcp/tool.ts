@@ -1,6 +1,6 @@
 import type { CallToolResult, Tool as ToolDefinition } from '@modelcontextprotocol/sdk/types.js'
-import { RPC, RpcError } from '../rpc/errors.ts'
-import { isObject } from '../rpc/requests.ts'
+import { RPC, RpcError } from '../shared/errors.ts'
+import { isObject } from './json-rpc.ts'
 
 export type { CallToolResult, ToolDefinition }
 

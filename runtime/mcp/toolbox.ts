@@ -1,4 +1,4 @@
-import { printable } from '../text.ts'
+import { printable } from '../shared/text.ts'
 import { type HostedServer, type HostingOptions, startHostedServers } from './hosted-servers.ts'
 import { type Tool, type ToolDefinition, unknownTool } from './tool.ts'
 

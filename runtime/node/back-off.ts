@@ -2,10 +2,9 @@
 // that address. So once mother has refused a login, all of this node's processes leave it alone for a while.
 import { mkdirSync, rmSync, statSync, utimesSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { NODE_KEY } from '../names.ts'
-import { readText, writeDurably } from './durable.ts'
+import { readText, writeAtomically } from '../shared/files.ts'
+import { KNOWN_HOSTS, NODE_KEY, NODE_STATE, SSH_CONFIG } from '../shared/names.ts'
 import { CallFailure, type FailureKind, LoginFailure } from './failure.ts'
-import { KNOWN_HOSTS, NODE_STATE, SSH_CONFIG } from './names.ts'
 
 export const BACK_OFF_FILE = `${NODE_STATE}/back-off.json`
 const LOGGING_IN = `${NODE_STATE}/logging-in`
@@ -55,7 +54,7 @@ export function secondsLeft(backOff = readBackOff()): number {
 
 function startPause({ kind, message }: LoginFailure, refusals: number): void {
   const backOff: BackOff = { since: Date.now(), refusals, kind, message, seedVersion: seedVersion() }
-  unlessReadOnly(() => writeDurably(BACK_OFF_FILE, `${JSON.stringify(backOff)}\n`))
+  unlessReadOnly(() => writeAtomically(BACK_OFF_FILE, `${JSON.stringify(backOff)}\n`))
 }
 
 function readBackOff(): BackOff | undefined {

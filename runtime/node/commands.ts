@@ -1,8 +1,8 @@
 // What `colibri-mcp` does beside serving MCP. Each command returns whether it succeeded.
 import { setTimeout as sleep } from 'node:timers/promises'
-import { messageOf } from '../errors.ts'
-import { ACCOUNT } from '../names.ts'
-import { printable } from '../text.ts'
+import { messageOf } from '../shared/errors.ts'
+import { ACCOUNT } from '../shared/names.ts'
+import { printable } from '../shared/text.ts'
 import { type Delivery, deliver } from './deliver.ts'
 import { CallFailure } from './failure.ts'
 import { takeInReports } from './intake.ts'

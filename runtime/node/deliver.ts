@@ -1,7 +1,7 @@
 // Empties the spool. A file goes only once each of its reports is committed on mother, or set aside.
 import { checkCostReport } from '../bridge/cost-report.ts'
-import { messageOf } from '../errors.ts'
-import { parseFrame } from '../rpc/framing.ts'
+import { parseFrame } from '../mcp/framing.ts'
+import { messageOf } from '../shared/errors.ts'
 import { CallFailure } from './failure.ts'
 import type { Mother } from './mother.ts'
 import type { Spool } from './spool.ts'

@@ -1,10 +1,10 @@
 // The three tools through which an agent reaches the registry's servers, mother among them.
 import * as z from 'zod/mini'
-import { messageOf } from '../errors.ts'
+import { isObject } from '../mcp/json-rpc.ts'
 import { readRegistry, type ServerEntry, startableEntry } from '../mcp/registry.ts'
 import { type CallOptions, type CallToolResult, jsonResult, type Tool, type ToolDefinition } from '../mcp/tool.ts'
-import { checkFields } from '../rpc/fields.ts'
-import { isObject } from '../rpc/requests.ts'
+import { messageOf } from '../shared/errors.ts'
+import { checkFields } from '../shared/validate.ts'
 import { machineId } from './probe/machine-id.ts'
 import { nodeHostname } from './probe/node.ts'
 import type { Sessions } from './sessions.ts'

@@ -1,7 +1,8 @@
 // Why a call to mother failed, and what that means for trying again.
-import { NODE_KEY } from '../names.ts'
-import { RPC } from '../rpc/errors.ts'
-import { printable } from '../text.ts'
+
+import { RPC } from '../shared/errors.ts'
+import { NODE_KEY } from '../shared/names.ts'
+import { printable } from '../shared/text.ts'
 
 /**
  * `busy`: mother is there, but dropped the call. `down`: she, or her database, is not there.

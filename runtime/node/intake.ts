@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { readCostReports } from '../bridge/cost-report.ts'
-import { RPC, RpcError } from '../rpc/errors.ts'
-import { type Frame, MAX_MESSAGE_BYTES, parseFrame } from '../rpc/framing.ts'
-import { isObject } from '../rpc/requests.ts'
+import { type Frame, MAX_MESSAGE_BYTES, parseFrame } from '../mcp/framing.ts'
+import { isObject } from '../mcp/json-rpc.ts'
+import { RPC, RpcError } from '../shared/errors.ts'
 
 export interface Sender {
   node_hostname: string

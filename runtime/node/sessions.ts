@@ -1,8 +1,8 @@
 // An agent's sessions with the registry's servers. Each starts on first use, and again after it has ended.
-import { messageOf } from '../errors.ts'
+
 import { Connection } from '../mcp/connection.ts'
 import type { ServerEntry } from '../mcp/registry.ts'
-import { RPC, RpcError } from '../rpc/errors.ts'
+import { messageOf, RPC, RpcError } from '../shared/errors.ts'
 import { withBackOff } from './back-off.ts'
 import { CallFailure, replyFailure, sshFailure, withLastWords } from './failure.ts'
 import { withRetries } from './retry.ts'

@@ -3,9 +3,9 @@
 import { createHash, randomUUID } from 'node:crypto'
 import { readdirSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { codeOf } from '../errors.ts'
-import { readText, UNFINISHED, writeDurably } from './durable.ts'
-import { NODE_STATE } from './names.ts'
+import { codeOf } from '../shared/errors.ts'
+import { readText, UNFINISHED, writeAtomically } from '../shared/files.ts'
+import { NODE_STATE } from '../shared/names.ts'
 
 const ABANDONED_AFTER_MS = 86_400_000
 
@@ -21,7 +21,7 @@ export class Spool {
   /** Takes JSON texts of one line each. Returns their file's name, once that is on disk. */
   add(reports: string[]): string {
     const name = `${new Date().toISOString().replace(/[-:]/g, '')}-${randomUUID()}.jsonl`
-    writeDurably(join(this.waitingFolder, name), `${reports.join('\n')}\n`)
+    writeAtomically(join(this.waitingFolder, name), `${reports.join('\n')}\n`)
     return name
   }
 
@@ -58,8 +58,8 @@ export class Spool {
   /** Keeps a report that mother will not take, and returns where. Doing that twice leaves one copy. */
   setAside(report: string, reason: string): string {
     const stem = this.stemOf(report)
-    writeDurably(`${stem}.why`, `${reason}\n`)
-    writeDurably(`${stem}.json`, `${report}\n`)
+    writeAtomically(`${stem}.why`, `${reason}\n`)
+    writeAtomically(`${stem}.json`, `${report}\n`)
     return `${stem}.json`
   }
 

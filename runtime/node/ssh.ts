@@ -1,13 +1,13 @@
 // Calling mother with the stock ssh client.
+
 import { accessSync, constants } from 'node:fs'
 import { basename, dirname } from 'node:path'
-import { codeOf } from '../errors.ts'
 import type { ServerEntry } from '../mcp/registry.ts'
-import { ACCOUNT, NODE_KEY } from '../names.ts'
+import { codeOf } from '../shared/errors.ts'
+import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, NODE_KEY } from '../shared/names.ts'
+import { describeEnding, runProcess } from '../shared/process.ts'
 import { withBackOff } from './back-off.ts'
-import { runChild } from './child.ts'
 import { CallFailure, NO_KEY, NO_KEY_ADVICE, replyFailure, sshFailure, withLastWords } from './failure.ts'
-import { MOTHER_DESTINATION, MOTHER_ENTRY } from './names.ts'
 
 /** Longer than mother waits for a database connection and a statement together. */
 const CALL_TIMEOUT_MS = 90_000
@@ -61,7 +61,7 @@ let guards: Promise<string[]> | undefined
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
 export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
   if (args?.includes(NODE_KEY)) requireKey()
-  guards ??= runChild('ssh', ['-G', MOTHER_DESTINATION], CONFIG_TIMEOUT_MS).then(({ stdout }) => [
+  guards ??= runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS }).then(({ stdout }) => [
     ...socketOptions(stdout),
     ...guardOptions(stdout),
   ])
@@ -71,15 +71,15 @@ export async function guardedArguments({ args }: ServerEntry): Promise<string[]>
 /** Runs one of the bridge's direct commands, once. Gives its stdout, or throws a CallFailure. */
 export async function callOverSsh(command: string, input: string, options: string[]): Promise<string> {
   const args = [...options, ...(await guardedArguments(MOTHER_ENTRY)), command]
-  const { code, ending, stdout, stderr } = await withBackOff(async () => {
-    const outcome = await runChild('ssh', args, CALL_TIMEOUT_MS, input)
+  const { stdout, stderr, ...ending } = await withBackOff(async () => {
+    const outcome = await runProcess('ssh', args, { timeoutMs: CALL_TIMEOUT_MS, input })
     if (outcome.code === SSH_FAILED && !replyIn(outcome.stdout)?.error) throw sshFailure(outcome.stderr)
     return outcome
   })
   const error = replyIn(`${stdout}\n${stderr}`)?.error
   if (error) throw replyFailure(error)
-  if (code === 0) return stdout
-  const what = code === undefined ? `ssh ${ending}` : `the bridge on mother ${ending}`
+  if (ending.code === 0) return stdout
+  const what = `${ending.code === undefined ? 'ssh' : 'the bridge on mother'} ${describeEnding(ending)}`
   throw new CallFailure('broken', withLastWords(what, `${stdout}\n${stderr}`))
 }
 

@@ -1,6 +1,6 @@
 // The bridge's routes: as processes on mother, and over stock ssh beside the shell bridge.
-import { callerWith, costReport, registration } from '../host/calls.ts'
-import { startHost } from '../host/host.ts'
+import { callerWith, costReport, registration } from '../support/calls.ts'
+import { startHost } from '../support/host.ts'
 import { command, printOverhead, printSpeedup, printTime, race } from './measure.ts'
 
 const [ours, peer] = await Promise.all([startHost('mother'), startHost('old-mother')])

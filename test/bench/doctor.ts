@@ -1,8 +1,8 @@
 // The doctor against `npx zx` on an empty file, on healthy hosts, and how long it takes when something hangs.
 // Usage: npm run bench -- doctor [mother] [large] [node] [hangs]
 
-import { REGISTRY } from '../host/mother.ts'
-import { startHive } from '../node/hive.ts'
+import { startHive } from '../support/hive.ts'
+import { REGISTRY } from '../support/mother.ts'
 import { median } from './measure.ts'
 
 delete process.env.NODE_OPTIONS

@@ -7,8 +7,8 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
-import { addUser, BUNDLE, connectAs, freePort, makeKey, startGateway, until } from '../gateway/rig.ts'
-import { CACHE, HOST_ENV } from '../host/images.ts'
+import { addUser, BUNDLE, connectAs, freePort, makeKey, startGateway, until } from '../runtime/gateway/rig.ts'
+import { CACHE, HOST_ENV } from '../support/images.ts'
 import { median, moveToThrowawayHost, timed } from './measure.ts'
 
 const PEER_FOLDER = join(CACHE, 'ssh-mcp-2.11')

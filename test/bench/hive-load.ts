@@ -1,12 +1,12 @@
-// A hive under load, beside the shell bridge of test/baseline. Mother and the nodes share this machine's processors.
+// A hive under load, beside the shell bridge of test/bench/peers. Mother and the nodes share this machine's processors.
 // Usage: npm run bench -- hive-load [storm] [shell-storm] [outages] [rate] [dead-network] [commands]
 
 import { setTimeout as sleep } from 'node:timers/promises'
-import { callerWith, costReport, registration } from '../host/calls.ts'
-import { startHost } from '../host/host.ts'
-import { ROOT, START_POSTGRES, STOP_POSTGRES } from '../host/images.ts'
-import { MOTHER_ADDRESS, startNetwork } from '../host/network.ts'
-import { agentOn, SPOOL, SSH_DIR, startHive } from '../node/hive.ts'
+import { callerWith, costReport, registration } from '../support/calls.ts'
+import { agentOn, SPOOL, SSH_DIR, startHive } from '../support/hive.ts'
+import { startHost } from '../support/host.ts'
+import { ROOT, START_POSTGRES, STOP_POSTGRES } from '../support/images.ts'
+import { MOTHER_ADDRESS, startNetwork } from '../support/network.ts'
 import { median } from './measure.ts'
 
 delete process.env.NODE_OPTIONS
@@ -31,7 +31,7 @@ async function cpuMsOf(host) {
 /** The same shape as startHive(), with one node, whose `ssh mother` reaches the shell bridge. */
 async function startShellHive() {
   const [mother, node] = await Promise.all([startHost('servers'), startHost('bare', { name: 'node' })])
-  await mother.sh(`${ROOT}/test/baseline/setup-mother.sh`)
+  await mother.sh(`${ROOT}/test/bench/peers/setup-mother.sh`)
   await (await startNetwork(mother)).join(node)
   await node.write('/root/.ssh/id_ed25519', await mother.read(`${SSH_DIR}/mother-mcp`), '600')
   await node.write('/root/.ssh/config', `Host mother\nHostName ${MOTHER_ADDRESS}\nUser colibri\nBatchMode yes\n`)

@@ -4,8 +4,8 @@
 
 import { readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
-import { mcpSession, registration } from '../host/calls.ts'
-import { startHost } from '../host/host.ts'
+import { mcpSession, registration } from '../support/calls.ts'
+import { startHost } from '../support/host.ts'
 import { median, timed } from './measure.ts'
 
 const RUNS = 3
@@ -98,7 +98,7 @@ async function timeRegistrations(hosts) {
 const [empty, large] = await Promise.all([startHost('mother'), startHost('mother')])
 await Promise.all([empty, large].map((host) => host.write('/tmp/meter.cjs', METER)))
 const sizes = '\\set nodes 10000\n\\set costs 1000000\n\\set days 365\n'
-const madeUp = readFileSync(new URL('../hive/made-up-hive.sql', import.meta.url))
+const madeUp = readFileSync(new URL('../checks/hive/made-up-hive.sql', import.meta.url))
 await large.sql(`ALTER TABLE task_costs SET (autovacuum_enabled = off);\n${sizes}${madeUp}`)
 await timeViews(large, 'Just loaded, and never vacuumed', ['costs --by node', VIEWS.at(-1)])
 await large.sql('VACUUM')

@@ -15,7 +15,7 @@ import {
 } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { ROOT } from '../host/images.ts'
+import { ROOT } from '../support/images.ts'
 
 const [gib = '8', ...only] = process.argv.slice(2)
 const SIZE = Number(gib) * 2 ** 30

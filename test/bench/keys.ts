@@ -2,8 +2,8 @@
 // Usage: npm run bench -- keys [KEYS]
 import { randomBytes } from 'node:crypto'
 import { sshBlob } from '../../checks/image/wire.ts'
-import { AUTHORIZED_KEYS } from '../../runtime/names.ts'
-import { startHost } from '../host/host.ts'
+import { AUTHORIZED_KEYS } from '../../runtime/shared/names.ts'
+import { startHost } from '../support/host.ts'
 
 const MANY = Number(process.argv[2] ?? 10_000)
 const RUNS = 5

@@ -1,6 +1,6 @@
 // What the benchmarks share.
 import { spawnSync } from 'node:child_process'
-import { HOST_ENV, imageFlags, ROOT, THROWAWAY_HOST } from '../host/images.ts'
+import { HOST_ENV, imageFlags, ROOT, THROWAWAY_HOST } from '../support/images.ts'
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 

@@ -1,13 +1,13 @@
 // Provisioning beside Ansible and the shell script, and on large files.
-import { startHost } from '../host/host.ts'
-import { hbaPathOf } from '../host/mother.ts'
+import { startHost } from '../support/host.ts'
+import { hbaPathOf } from '../support/mother.ts'
 import { command, median, printSpeedup, printTime, race } from './measure.ts'
 
 const WAYS = {
   zx: 'npx zx provision/mother.ts',
   installed: 'colibri-bridge mother',
-  ansible: 'ansible-playbook -i localhost, test/baseline/mother.yml </dev/null 2>&1 | cat',
-  shell: 'mkdir -p /var/db && test/baseline/setup-mother.sh',
+  ansible: 'ansible-playbook -i localhost, test/bench/peers/mother.yml </dev/null 2>&1 | cat',
+  shell: 'mkdir -p /var/db && test/bench/peers/setup-mother.sh',
 }
 const first = {}
 const second = {}

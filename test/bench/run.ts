@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process'
 import { readdirSync } from 'node:fs'
 import { cpus } from 'node:os'
-import { canMakeHosts, ROOT } from '../host/images.ts'
+import { canMakeHosts, ROOT } from '../support/images.ts'
 
 const all = readdirSync(`${ROOT}/test/bench`)
   .map((file) => file.replace(/\.ts$/, ''))

@@ -2,8 +2,8 @@
 import { execSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { connect } from '../../provision/postgres/connect.ts'
-import { registration } from '../host/calls.ts'
-import { START_SERVICES } from '../host/images.ts'
+import { registration } from '../support/calls.ts'
+import { START_SERVICES } from '../support/images.ts'
 import { moveToThrowawayHost, printOverhead, race, timed } from './measure.ts'
 
 moveToThrowawayHost('mother')

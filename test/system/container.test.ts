@@ -2,9 +2,9 @@
 // Do not use `podman exec` here. A throwaway host is a chroot, so that may land in the machine's root folder.
 import { realpathSync } from 'node:fs'
 import { afterAll, beforeAll, expect, test, vi } from 'vitest'
-import { startHost } from '../host/host.ts'
-import { debianTree, ROOT } from '../host/images.ts'
-import { NPM_CACHE, offlineNpmrc } from '../host/npm-cache.ts'
+import { startHost } from '../support/host.ts'
+import { debianTree, ROOT } from '../support/images.ts'
+import { NPM_CACHE, offlineNpmrc } from '../support/npm-cache.ts'
 
 const PODMAN = { name: 'podman', parent: 'servers', packages: 'podman podman-compose crun netavark aardvark-dns' }
 const BASE = 'localhost/debian13-node'

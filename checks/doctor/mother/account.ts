@@ -1,4 +1,4 @@
-import { ACCOUNT } from '../../../runtime/names.ts'
+import { ACCOUNT } from '../../../runtime/shared/names.ts'
 import type { Check } from '../check.ts'
 import { inspect, partOf } from '../inspection.ts'
 import { steps } from './host.ts'

@@ -1,4 +1,4 @@
-import { BRIDGE_CONFIG } from '../../../runtime/names.ts'
+import { BRIDGE_CONFIG } from '../../../runtime/shared/names.ts'
 import { stepCheck } from './host.ts'
 
 export const bridgeConfig = stepCheck({

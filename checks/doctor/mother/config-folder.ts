@@ -1,5 +1,5 @@
-import { configFolderChanges } from '../../../provision/steps/registry.ts'
-import { CONFIG_DIR } from '../../../runtime/names.ts'
+import { configFolderChanges } from '../../../provision/steps/shared/registry.ts'
+import { CONFIG_DIR } from '../../../runtime/shared/names.ts'
 import type { Check } from '../check.ts'
 import { inspect, stepOf } from '../inspection.ts'
 

@@ -1,4 +1,4 @@
-import { ACCOUNT } from '../../../runtime/names.ts'
+import { ACCOUNT } from '../../../runtime/shared/names.ts'
 import { stepCheck } from './host.ts'
 
 export const databaseRole = stepCheck({

@@ -1,7 +1,7 @@
+import { Obstacle } from '../../../provision/engine/obstacle.ts'
 import { trustedPath } from '../../../provision/host/files.ts'
-import { Obstacle } from '../../../provision/host/obstacle.ts'
-import { quote } from '../../../provision/host/shell.ts'
-import { requireSoundHba } from '../../../provision/steps/peer-auth.ts'
+import { requireSoundHba } from '../../../provision/steps/mother/peer-auth.ts'
+import { quote } from '../../../runtime/shared/text.ts'
 import { type Check, PASS } from '../check.ts'
 import { postgres } from './host.ts'
 

@@ -1,6 +1,6 @@
-import { kitCommand } from '../../../provision/cli/spelling.ts'
-import { counted, listed } from '../../../provision/cli/wording.ts'
 import { optionOf } from '../../../provision/formats/authorized-keys.ts'
+import { kitCommand } from '../../../provision/host/kit.ts'
+import { counted, listed } from '../../../runtime/shared/text.ts'
 import { type Check, PASS } from '../check.ts'
 import { keysWithLines, type NumberedLine } from './keys.ts'
 

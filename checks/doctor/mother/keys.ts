@@ -1,12 +1,13 @@
 // What the checks of keys share.
-import { kitCommand } from '../../../provision/cli/spelling.ts'
+
+import { fact } from '../../../provision/engine/facts.ts'
+import { Obstacle } from '../../../provision/engine/obstacle.ts'
+import type { Step } from '../../../provision/engine/step.ts'
 import type { KeyLine } from '../../../provision/formats/authorized-keys.ts'
-import { fact } from '../../../provision/host/facts.ts'
-import { Obstacle } from '../../../provision/host/obstacle.ts'
+import { kitCommand } from '../../../provision/host/kit.ts'
 import { authorizedLines } from '../../../provision/keys/authorized.ts'
 import { sharedKeyPair } from '../../../provision/keys/mother-keys.ts'
 import { type HiveKey, listKeys } from '../../../provision/keys/store.ts'
-import type { Step } from '../../../provision/steps/step.ts'
 import { postgres, steps } from './host.ts'
 
 export interface NumberedLine extends KeyLine {

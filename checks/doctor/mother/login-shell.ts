@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { barrierTo, EXECUTE, existingAccount } from '../../../provision/host/accounts.ts'
-import { ACCOUNT, LOGIN_SHELL } from '../../../runtime/names.ts'
+import { ACCOUNT, LOGIN_SHELL } from '../../../runtime/shared/names.ts'
 import type { Check } from '../check.ts'
 import { inspect } from '../inspection.ts'
 import { steps } from './host.ts'

@@ -1,6 +1,6 @@
-import { counted } from '../../../provision/cli/wording.ts'
-import { localSshdSettings } from '../../../provision/host/sshd.ts'
-import { globalSettingCommand } from '../../../provision/host/sshd-advice.ts'
+import { globalSettingCommand } from '../../../provision/sshd/advice.ts'
+import { localSshdSettings } from '../../../provision/sshd/settings.ts'
+import { counted } from '../../../runtime/shared/text.ts'
 import { type Check, PASS } from '../check.ts'
 import { postgres } from './host.ts'
 

@@ -1,13 +1,14 @@
 // sshd and fail2ban block an address after refused logins. One revoked stick then shuts out every node behind its router.
+
 import { isIP } from 'node:net'
-import { commandLine } from '../../../provision/cli/spelling.ts'
-import { listed } from '../../../provision/cli/wording.ts'
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
-import { findProgram, look } from '../../../provision/host/shell.ts'
-import { localSshdSettings } from '../../../provision/host/sshd.ts'
-import { globalSettingCommand } from '../../../provision/host/sshd-advice.ts'
-import { readSshdLog } from '../../../provision/host/sshd-log.ts'
+import { look } from '../../../provision/host/shell.ts'
 import { listed as withStatus } from '../../../provision/keys/listing.ts'
+import { globalSettingCommand } from '../../../provision/sshd/advice.ts'
+import { readSshdLog } from '../../../provision/sshd/log.ts'
+import { localSshdSettings } from '../../../provision/sshd/settings.ts'
+import { findProgram } from '../../../runtime/shared/system.ts'
+import { commandLine, listed } from '../../../runtime/shared/text.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
 import { keysWithLines } from './keys.ts'
 

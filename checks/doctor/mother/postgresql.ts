@@ -1,6 +1,6 @@
-import { Obstacle } from '../../../provision/host/obstacle.ts'
+import { Obstacle } from '../../../provision/engine/obstacle.ts'
 import { system } from '../../../provision/host/system.ts'
-import { codeOf, messageOf } from '../../../runtime/errors.ts'
+import { codeOf, messageOf } from '../../../runtime/shared/errors.ts'
 import { type Check, PASS } from '../check.ts'
 import { inspect } from '../inspection.ts'
 import { afterExamination } from '../patience.ts'

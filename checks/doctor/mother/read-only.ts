@@ -1,4 +1,4 @@
-import { ACCOUNT, DATABASE } from '../../../runtime/names.ts'
+import { ACCOUNT, DATABASE } from '../../../runtime/shared/names.ts'
 import { type Check, PASS } from '../check.ts'
 import { psqlCommand } from './host.ts'
 import { seenByAccount } from './query.ts'

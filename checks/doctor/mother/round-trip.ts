@@ -1,5 +1,10 @@
-import { capabilitiesIn, failureOf, SAMPLE_REGISTRATION, SAMPLE_REPORT } from '../../../provision/probe/round-trip.ts'
-import { messageOf } from '../../../runtime/errors.ts'
+import {
+  capabilitiesIn,
+  failureOf,
+  SAMPLE_REGISTRATION,
+  SAMPLE_REPORT,
+} from '../../../provision/steps/mother/round-trip.ts'
+import { messageOf } from '../../../runtime/shared/errors.ts'
 import { type Check, PASS } from '../check.ts'
 import { quoted } from '../secrets.ts'
 import { inspectWrapper } from './allowlist.ts'

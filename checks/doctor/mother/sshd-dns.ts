@@ -1,8 +1,8 @@
 import { look } from '../../../provision/host/shell.ts'
-import { localSshdSettings } from '../../../provision/host/sshd.ts'
-import { globalSettingCommand } from '../../../provision/host/sshd-advice.ts'
-import { IN_TAILNET } from '../../../provision/steps/sshd-policy.ts'
-import { Timeout } from '../../../runtime/timeout.ts'
+import { globalSettingCommand } from '../../../provision/sshd/advice.ts'
+import { IN_TAILNET } from '../../../provision/sshd/policy.ts'
+import { localSshdSettings } from '../../../provision/sshd/settings.ts'
+import { Timeout } from '../../../runtime/shared/timeout.ts'
 import { type Check, PASS } from '../check.ts'
 
 /** The doctor's own login does not show this: /etc/hosts knows the name of loopback. */

@@ -1,16 +1,16 @@
-import { listed } from '../../../provision/cli/wording.ts'
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
-import { findProgram } from '../../../provision/host/shell.ts'
-import { directivesWith } from '../../../provision/host/sshd-advice.ts'
 import { TAILNET } from '../../../provision/host/tailscale.ts'
+import { directivesWith } from '../../../provision/sshd/advice.ts'
 import {
   type Admission,
   commandToAdmit,
   describeRange,
   describeRefusals,
   sshdPolicy as policyOfSshd,
-} from '../../../provision/steps/sshd-policy.ts'
-import { ACCOUNT } from '../../../runtime/names.ts'
+} from '../../../provision/sshd/policy.ts'
+import { ACCOUNT } from '../../../runtime/shared/names.ts'
+import { findProgram } from '../../../runtime/shared/system.ts'
+import { listed } from '../../../runtime/shared/text.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
 
 const PRIVATE_NETWORKS = '10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7'

@@ -1,5 +1,5 @@
-import { authorizedKeysPlacement, sshFolderChanges } from '../../../provision/steps/authorized-keys.ts'
-import { permissionChanges } from '../../../provision/steps/file-changes.ts'
+import { permissionChanges } from '../../../provision/engine/file-changes.ts'
+import { authorizedKeysPlacement, sshFolderChanges } from '../../../provision/steps/mother/authorized-keys.ts'
 import type { Check } from '../check.ts'
 import { inspect, partOf, stepOf } from '../inspection.ts'
 import { steps } from './host.ts'

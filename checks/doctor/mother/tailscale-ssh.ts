@@ -1,6 +1,6 @@
 import { look } from '../../../provision/host/shell.ts'
-import { outerPort } from '../../../provision/host/sshd.ts'
 import { tailscaleStatus } from '../../../provision/host/tailscale.ts'
+import { outerPort } from '../../../provision/sshd/settings.ts'
 import { type Check, PASS } from '../check.ts'
 import { TAILSCALE_SSH_OFF } from '../tailscale.ts'
 

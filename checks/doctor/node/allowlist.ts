@@ -1,4 +1,4 @@
-import { SSH_CONFIG } from '../../../runtime/node/names.ts'
+import { SSH_CONFIG } from '../../../runtime/shared/names.ts'
 import { describeEnding, type Ending } from '../as-account.ts'
 import { isRejection, listsRegistration, REFUSED_COMMAND } from '../bridge-answers.ts'
 import { type Check, type Finding, PASS } from '../check.ts'

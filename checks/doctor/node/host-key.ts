@@ -1,4 +1,4 @@
-import { KNOWN_HOSTS } from '../../../runtime/node/names.ts'
+import { KNOWN_HOSTS } from '../../../runtime/shared/names.ts'
 import type { Check } from '../check.ts'
 import { inspect } from '../inspection.ts'
 import { FROM_SEED, motherEndpoint, steps } from './host.ts'

@@ -1,10 +1,9 @@
 // The doctor's connections to mother, made by the stock ssh client. One login shows how far a call gets, and the rest
 // share it. A connection that does not log in counts against this address on mother, so none is made just to look.
 
-import { fact } from '../../../provision/host/facts.ts'
-import { ACCOUNT } from '../../../runtime/names.ts'
-import { MOTHER_DESTINATION } from '../../../runtime/node/names.ts'
+import { fact } from '../../../provision/engine/facts.ts'
 import { guardOptions } from '../../../runtime/node/ssh.ts'
+import { ACCOUNT, MOTHER_DESTINATION } from '../../../runtime/shared/names.ts'
 import { type Ending, runAsAccount, startAsAccount } from '../as-account.ts'
 import { REFUSED_COMMAND } from '../bridge-answers.ts'
 import { afterExamination, noteAnswerOfMother, TOOL_LIST_MS, within } from '../patience.ts'

@@ -1,4 +1,4 @@
-import { MCP_HOST } from '../../../runtime/names.ts'
+import { MCP_HOST } from '../../../runtime/shared/names.ts'
 import type { Check } from '../check.ts'
 import { inspect } from '../inspection.ts'
 import { steps } from './host.ts'

@@ -1,4 +1,4 @@
-import { commandLine } from '../../../provision/cli/spelling.ts'
+import { commandLine } from '../../../runtime/shared/text.ts'
 import type { Check } from '../check.ts'
 import { motherEndpoint, sshSetting } from './host.ts'
 import { link } from './link.ts'

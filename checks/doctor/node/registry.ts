@@ -1,5 +1,5 @@
-import { kitCommand } from '../../../provision/cli/spelling.ts'
-import { messageOf } from '../../../runtime/errors.ts'
+import { kitCommand } from '../../../provision/host/kit.ts'
+import { messageOf } from '../../../runtime/shared/errors.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
 import { dropServersCommand, inspectRegistry } from '../programs.ts'
 import { isSsh, motherEntry, steps } from './host.ts'

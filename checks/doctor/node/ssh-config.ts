@@ -1,5 +1,5 @@
 import { readIfThere } from '../../../provision/host/files.ts'
-import { SSH_CONFIG } from '../../../runtime/node/names.ts'
+import { SSH_CONFIG } from '../../../runtime/shared/names.ts'
 import type { Check } from '../check.ts'
 import { inspect } from '../inspection.ts'
 import { quoted } from '../secrets.ts'

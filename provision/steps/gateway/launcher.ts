@@ -1,9 +1,8 @@
-import { isForeignProgram } from '../../../runtime/launcher.ts'
+import { isForeignProgram } from '../../../runtime/shared/system.ts'
+import { fileChanges, removalChanges } from '../../engine/file-changes.ts'
+import type { Step } from '../../engine/step.ts'
 import { template } from '../../host/kit.ts'
-import { fileChanges, removalChanges } from '../file-changes.ts'
-import type { Step } from '../step.ts'
-import { GATEWAY_COMMAND } from './layout.ts'
-import { serviceSettings, templateValues } from './settings.ts'
+import { GATEWAY_COMMAND, serviceSettings, templateValues } from './settings.ts'
 
 /** The service does not go through it, so one that npm or pip put there can stay. */
 export const gatewayCommandStep: Step = {

@@ -1,15 +1,39 @@
 import { createHash } from 'node:crypto'
-import { isForeignProgram } from '../../../runtime/launcher.ts'
-import { runtimeFile } from '../../bundle/runtime-file.ts'
+import { once } from 'node:events'
+import { connect } from 'node:net'
+import { urlHost } from '../../../runtime/gateway/http/guard.ts'
+import { isForeignProgram } from '../../../runtime/shared/system.ts'
+import { waitUntil } from '../../../runtime/shared/timeout.ts'
+import { runtimeFile } from '../../build/runtime-file.ts'
+import { fileChanges, removalChanges } from '../../engine/file-changes.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Change, Step } from '../../engine/step.ts'
 import { template } from '../../host/kit.ts'
 import { runtimeNode } from '../../host/node-binary.ts'
+import { RC_DIR, rcService, type Service, systemdUnit, UNIT_DIR } from '../../host/services.ts'
 import { recall, remember } from '../../host/state.ts'
-import { fileChanges, removalChanges } from '../file-changes.ts'
-import type { Change, Step } from '../step.ts'
-import { GATEWAY_ACCOUNT } from './layout.ts'
-import { serviceManager as manager } from './managers.ts'
-import { requireFreePort } from './ready.ts'
-import { settingsText, templateValues } from './settings.ts'
+import { system } from '../../host/system.ts'
+import { GATEWAY_ACCOUNT, GATEWAY_SETTINGS, serviceSettings, settingsText, templateValues } from './settings.ts'
+
+/** What keeps the gateway running. */
+interface ServiceManager extends Service {
+  file: { path: string; template: string; mode: number }
+  logs: string
+}
+
+const systemd: ServiceManager = {
+  ...systemdUnit('ssh-mcp'),
+  file: { path: `${UNIT_DIR}/ssh-mcp.service`, template: 'gateway/ssh-mcp.service', mode: 0o644 },
+  logs: 'journalctl -u ssh-mcp',
+}
+
+const rcD: ServiceManager = {
+  ...rcService('ssh_mcp'),
+  file: { path: `${RC_DIR}/ssh_mcp`, template: 'gateway/ssh_mcp.rc', mode: 0o755 },
+  logs: 'grep ssh-mcp /var/log/messages',
+}
+
+const manager = system.name === 'freebsd' ? rcD : systemd
 
 const STARTED_WITH = 'gateway started with'
 const { path, mode } = manager.file
@@ -65,3 +89,43 @@ async function digestOfFiles(): Promise<string> {
   const hash = createHash('sha256').update(await runtimeFile('ssh-mcp.cjs'))
   return hash.update([await serviceFile(), settingsText(), (await runtimeNode()).version].join('\0')).digest('hex')
 }
+
+const START_WAIT_MS = 15_000
+const ANSWER_WAIT_MS = 2000
+const LOOPBACK_OF: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
+
+function endpoint(): { host: string; port: number } {
+  const { host, port } = serviceSettings()
+  return { host: LOOPBACK_OF[host] ?? host, port }
+}
+
+/** Another program on the port would answer in the gateway's place, and get the users' keys. */
+export async function requireFreePort(): Promise<void> {
+  const { host, port } = endpoint()
+  const socket = connect({ host, port, signal: AbortSignal.timeout(ANSWER_WAIT_MS) })
+  const taken = await once(socket, 'connect').catch(() => false)
+  socket.destroy()
+  if (!taken) return
+  throw new Obstacle(
+    `another program listens on port ${port} of ${host}`,
+    `Stop it, or put another PORT=… in ${GATEWAY_SETTINGS}.`,
+  )
+}
+
+export async function proveReady(): Promise<string> {
+  const { host, port } = endpoint()
+  const origin = `http://${urlHost(host)}:${port}`
+  const advice = `See why with: ${manager.logs}`
+  let said: string | undefined
+  const answers = async (): Promise<boolean> => {
+    const answer = await fetch(`${origin}/readyz`, { signal: AbortSignal.timeout(START_WAIT_MS) }).catch(() => {})
+    said = await answer?.text()
+    return said !== undefined
+  }
+  if (!(await waitUntil(START_WAIT_MS, answers))) throw new Obstacle(`the gateway does not answer at ${origin}`, advice)
+  if (said !== 'ok') throw new Obstacle(`the gateway is not ready: ${said?.slice(0, 200)}`, advice)
+  return `the gateway serves ${origin}/mcp`
+}
+
+/** It is not, in a container or in an image that is being built. */
+export const canStartService = (): boolean => manager.isUp()

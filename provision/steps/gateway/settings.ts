@@ -1,14 +1,22 @@
 import { dirname } from 'node:path'
-import { messageOf } from '../../../runtime/errors.ts'
-import { readSettings, type Settings } from '../../../runtime/gateway/settings.ts'
+import { readSettings, SERVICE_PINS, type Settings } from '../../../runtime/gateway/settings.ts'
+import { messageOf } from '../../../runtime/shared/errors.ts'
+import { BIN_DIR, CONFIG_DIR, RUNTIME_DIR } from '../../../runtime/shared/names.ts'
+import { quote } from '../../../runtime/shared/text.ts'
+import { fileChanges } from '../../engine/file-changes.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Step } from '../../engine/step.ts'
 import { readIfThere } from '../../host/files.ts'
 import { template } from '../../host/kit.ts'
 import { runtimeNode } from '../../host/node-binary.ts'
-import { Obstacle } from '../../host/obstacle.ts'
-import { quote } from '../../host/shell.ts'
-import { fileChanges } from '../file-changes.ts'
-import type { Step } from '../step.ts'
-import { GATEWAY_ACCOUNT, GATEWAY_BUNDLE, GATEWAY_PINS, GATEWAY_SETTINGS } from './layout.ts'
+
+/** Not the bridge's account: the gateway must not reach the hive's database or keys. */
+export const GATEWAY_ACCOUNT = 'ssh-mcp'
+export const GATEWAY_HOME = dirname(SERVICE_PINS)
+export const GATEWAY_PINS = SERVICE_PINS
+export const GATEWAY_SETTINGS = `${CONFIG_DIR}/ssh-mcp.env`
+export const GATEWAY_BUNDLE = `${RUNTIME_DIR}/ssh-mcp.cjs`
+export const GATEWAY_COMMAND = `${BIN_DIR}/ssh-mcp`
 
 /** What systemd and sh read alike. systemd passes over other lines, and a lost line may be the token. */
 const ASSIGNMENT = /^([A-Za-z_]\w*)=(?:([\w@%+=:,./[\]-]*)|'([^'\\]*)'|"([^"\\$`]*)")[ \t]*\r?$/

@@ -1,13 +1,13 @@
 import type { Options } from 'zx/core'
-import { NODE_KEY } from '../../../runtime/names.ts'
 import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
 import { isMother, type Registered } from '../../../runtime/node/mother.ts'
-import { printable } from '../../../runtime/text.ts'
-import { kitCommand } from '../../cli/spelling.ts'
+import { NODE_KEY } from '../../../runtime/shared/names.ts'
+import { printable } from '../../../runtime/shared/text.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
 import { statIfThere } from '../../host/files.ts'
-import { Obstacle } from '../../host/obstacle.ts'
+import { kitCommand } from '../../host/kit.ts'
 import { shell } from '../../host/shell.ts'
-import { ownMcpHost } from '../launchers.ts'
+import { ownMcpHost } from '../shared/launchers.ts'
 
 export const hasWayToMother = (): boolean => isMother() || statIfThere(NODE_KEY) !== undefined
 

@@ -1,19 +1,19 @@
 // Which seed a node imports, if any.
 
-import { messageOf } from '../../../runtime/errors.ts'
-import { NODE_KEY } from '../../../runtime/names.ts'
-import { decodeText } from '../../../runtime/text.ts'
-import { kitCommand } from '../../cli/spelling.ts'
+import { messageOf } from '../../../runtime/shared/errors.ts'
+import { NODE_KEY } from '../../../runtime/shared/names.ts'
+import { isRoot } from '../../../runtime/shared/system.ts'
+import { decodeText } from '../../../runtime/shared/text.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Change } from '../../engine/step.ts'
 import { mendLineEnds } from '../../formats/imported-ssh.ts'
 import { fingerprintOf, parsePublicKey } from '../../formats/public-key.ts'
-import { isRoot } from '../../host/accounts.ts'
 import { readIfThere } from '../../host/files.ts'
-import { Obstacle } from '../../host/obstacle.ts'
+import { kitCommand } from '../../host/kit.ts'
 import { recall, remember } from '../../host/state.ts'
 import { type KeyPair, readKeyPair } from '../../keys/key-pair.ts'
-import { findSeed } from '../../media/find.ts'
 import { SEED_FILES } from '../../seed/contents.ts'
-import type { Change } from '../step.ts'
+import { findSeed } from '../../seed/media/find.ts'
 
 const NAMED_KEY = 'node key from a named seed'
 const RESEED_ADVICE = `Write the seed again on mother, then run: ${kitCommand('node', '--seed', 'DIR')}`

@@ -1,19 +1,19 @@
 // The three files of a seed, in the account's .ssh. Where there is no seed, those that are there get mended.
-import { ACCOUNT, NODE_KEY } from '../../../runtime/names.ts'
+
 import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
-import { KNOWN_HOSTS, SSH_CONFIG } from '../../../runtime/node/names.ts'
-import { decodeText } from '../../../runtime/text.ts'
+import { ACCOUNT, KNOWN_HOSTS, NODE_KEY, SSH_CONFIG } from '../../../runtime/shared/names.ts'
+import { findProgram } from '../../../runtime/shared/system.ts'
+import { decodeText } from '../../../runtime/shared/text.ts'
+import { fileChanges, removalChanges } from '../../engine/file-changes.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Change, Inspection, Step } from '../../engine/step.ts'
 import { importedConfig, importedKnownHosts, mendLineEnds } from '../../formats/imported-ssh.ts'
 import { fingerprintOf, parsePublicKey } from '../../formats/public-key.ts'
 import { findAccount, READ } from '../../host/accounts.ts'
 import { readIfThere } from '../../host/files.ts'
-import { Obstacle } from '../../host/obstacle.ts'
-import { findProgram } from '../../host/shell.ts'
 import type { KeyPair } from '../../keys/key-pair.ts'
-import { passesStrictModes } from '../account.ts'
-import { sshFolderChanges } from '../authorized-keys.ts'
-import { fileChanges, removalChanges } from '../file-changes.ts'
-import type { Change, Inspection, Step } from '../step.ts'
+import { sshFolderChanges } from '../mother/authorized-keys.ts'
+import { passesStrictModes } from '../shared/account.ts'
 import { chooseSeed, installedKey, keyIn, namedKeyChanges, type SeedChoice, textIn } from './seed-choice.ts'
 
 export interface SeedOptions {

@@ -1,8 +1,7 @@
-import { ACCOUNT } from '../../../runtime/names.ts'
-import { NODE_STATE } from '../../../runtime/node/names.ts'
 import { Spool } from '../../../runtime/node/spool.ts'
-import { folderChanges, permissionChanges } from '../file-changes.ts'
-import type { Step } from '../step.ts'
+import { ACCOUNT, NODE_STATE } from '../../../runtime/shared/names.ts'
+import { folderChanges, permissionChanges } from '../../engine/file-changes.ts'
+import type { Step } from '../../engine/step.ts'
 
 export const spoolStep: Step = {
   id: 'spool',

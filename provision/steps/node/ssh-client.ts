@@ -1,6 +1,6 @@
-import { Obstacle } from '../../host/obstacle.ts'
-import { findProgram } from '../../host/shell.ts'
-import type { Step } from '../step.ts'
+import { findProgram } from '../../../runtime/shared/system.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Step } from '../../engine/step.ts'
 
 export const sshClientStep: Step = {
   id: 'ssh-client',

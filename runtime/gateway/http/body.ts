@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http'
-import { decodeText } from '../../text.ts'
+import { decodeText } from '../../shared/text.ts'
 import { Refusal } from './refusal.ts'
 
 /** Refuses as soon as the limit is known to be passed. The rest is then read and dropped, so that the client sees why. */

@@ -1,5 +1,5 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http'
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../shared/errors.ts'
 import { log } from '../log.ts'
 import type { Shared } from '../tool/run.ts'
 import { readJson } from './body.ts'

@@ -1,6 +1,6 @@
 import { type JsonWebKey, type KeyObject, sign } from 'node:crypto'
 import { promisify } from 'node:util'
-import { fingerprintOf } from '../../fingerprint.ts'
+import { fingerprintOf } from '../../shared/ssh-key.ts'
 import { invalidKey } from './key-file.ts'
 
 /** An unlocked key, as much of it as a login needs. */

@@ -1,5 +1,5 @@
 // Tells what a key file is before anything costly is done with it. No message here quotes the file.
-import { decodeText } from '../../text.ts'
+import { decodeText } from '../../shared/text.ts'
 import { Failure } from '../failure.ts'
 import { bcryptRounds, pkcs8Rounds, type Rounds } from './kdf.ts'
 

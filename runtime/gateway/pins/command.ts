@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process'
 import { readFileSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { printable } from '../../text.ts'
+import { printable } from '../../shared/text.ts'
 import { editPinFile, pinNameOf, readPinFile } from './file.ts'
 
 export function listPins(path: string, json: boolean): void {

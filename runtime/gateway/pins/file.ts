@@ -4,8 +4,8 @@ import { lstatSync, readFileSync } from 'node:fs'
 import { mkdir, open, realpath, rename, rm, rmdir, stat } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { codeOf, messageOf } from '../../errors.ts'
-import { decodeText } from '../../text.ts'
+import { codeOf, messageOf } from '../../shared/errors.ts'
+import { decodeText } from '../../shared/text.ts'
 import { pinName } from '../target.ts'
 
 export type PinFile = Record<string, string>

@@ -1,6 +1,6 @@
 import { accessSync, constants, mkdirSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../shared/errors.ts'
 import { log } from '../log.ts'
 import { editPinFile, type PinFile, pinNameOf, readPinFile } from './file.ts'
 

@@ -1,6 +1,6 @@
 // Logs in to a host whose key is pinned, or pins it on first contact.
 import { setTimeout as sleep } from 'node:timers/promises'
-import { codeOf, messageOf } from '../../errors.ts'
+import { codeOf, messageOf } from '../../shared/errors.ts'
 import { Failure } from '../failure.ts'
 import type { Identity } from '../keys/identity.ts'
 import type { PinStore } from '../pins/store.ts'

@@ -1,5 +1,5 @@
 import type { ClientChannel } from 'ssh2'
-import { messageOf } from '../../errors.ts'
+import { messageOf } from '../../shared/errors.ts'
 import { Failure } from '../failure.ts'
 import type { Connection } from './login.ts'
 import { CappedOutput } from './output.ts'

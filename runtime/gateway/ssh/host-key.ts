@@ -1,6 +1,6 @@
 import type { ServerHostKeyAlgorithm } from 'ssh2'
-import { messageOf } from '../../errors.ts'
-import { fingerprintOf } from '../../fingerprint.ts'
+import { messageOf } from '../../shared/errors.ts'
+import { fingerprintOf } from '../../shared/ssh-key.ts'
 import { Failure } from '../failure.ts'
 import type { PinStore } from '../pins/store.ts'
 import type { HostKeyPolicy } from './login.ts'

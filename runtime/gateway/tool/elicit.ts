@@ -1,5 +1,5 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js'
-import { printable } from '../../text.ts'
+import { printable } from '../../shared/text.ts'
 import { Failure } from '../failure.ts'
 import type { Target } from '../target.ts'
 import { type Arguments, readAnswer, type Where } from './arguments.ts'

@@ -13,8 +13,8 @@ import {
   type ServerRequest,
 } from '@modelcontextprotocol/sdk/types.js'
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv'
-import { messageOf } from '../../errors.ts'
-import { VERSION } from '../../version.ts'
+import { messageOf } from '../../shared/errors.ts'
+import { VERSION } from '../../shared/names.ts'
 import { abortable } from '../abort.ts'
 import { Failure } from '../failure.ts'
 import { log } from '../log.ts'

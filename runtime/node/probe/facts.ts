@@ -1,11 +1,13 @@
 // Our probe: the facts under `hw_profile.colibri`. What can't be told is null.
+
 import * as os from 'node:os'
-import { messageOf } from '../../errors.ts'
-import { withTimeout } from '../../timeout.ts'
-import { VERSION } from '../../version.ts'
+import { messageOf } from '../../shared/errors.ts'
+import { VERSION } from '../../shared/names.ts'
+import { isFreeBsd } from '../../shared/system.ts'
+import { withTimeout } from '../../shared/timeout.ts'
 import { type Disk, findDisks } from './disks.ts'
 import { findGpus, type Gpu } from './gpus.ts'
-import { contentOf, gigabytes, isFreeBsd, outputOf, PROBE_TIMEOUT_MS } from './sources.ts'
+import { contentOf, gigabytes, outputOf, PROBE_TIMEOUT_MS } from './sources.ts'
 
 export interface Facts {
   version: string

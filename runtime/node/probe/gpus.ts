@@ -1,4 +1,5 @@
-import { gigabytes, isFreeBsd, outputOf } from './sources.ts'
+import { isFreeBsd } from '../../shared/system.ts'
+import { gigabytes, outputOf } from './sources.ts'
 
 export interface Gpu {
   vendor: string | null

@@ -1,10 +1,12 @@
 // An id for the computer. The OS's own ids won't do: cloned sticks share them, and some live systems change them at each boot.
+
 import { createHash, randomUUID } from 'node:crypto'
 import { realpathSync } from 'node:fs'
 import { hostname } from 'node:os'
-import { writeDurably } from '../durable.ts'
-import { NODE_STATE } from '../names.ts'
-import { contentOf, entriesOf, isFreeBsd, outputOf } from './sources.ts'
+import { writeAtomically } from '../../shared/files.ts'
+import { NODE_STATE } from '../../shared/names.ts'
+import { isFreeBsd } from '../../shared/system.ts'
+import { contentOf, entriesOf, outputOf } from './sources.ts'
 
 /** The id, then the marks of the hardware that it was given to, one a line. */
 const LAST_MACHINE = `${NODE_STATE}/machine-id`
@@ -32,7 +34,7 @@ export async function machineId(): Promise<string> {
   // A network card that comes or goes does not make another machine.
   const id = lastId && marks.some((mark) => lastMarks.includes(mark)) ? lastId : marks[0]
   if (id !== lastId || marks.some((mark) => !lastMarks.includes(mark))) {
-    save(LAST_MACHINE, [id, ...marks].join('\n'), 'replace')
+    save(LAST_MACHINE, [id, ...marks].join('\n'))
   }
   return id
 }
@@ -47,13 +49,13 @@ function marksOf({ model, serial, cards }: Hardware): string[] {
 
 /** For a container, which has no hardware of its own. */
 function randomId(): string {
-  if (!contentOf(RANDOM_ID)) save(RANDOM_ID, randomUUID(), 'keep')
+  if (!contentOf(RANDOM_ID)) save(RANDOM_ID, randomUUID(), true)
   return contentOf(RANDOM_ID) || `${contentOf('/etc/machine-id')} ${hostname()}`
 }
 
-function save(path: string, text: string, existing: 'replace' | 'keep'): void {
+function save(path: string, text: string, keepExisting = false): void {
   try {
-    writeDurably(path, `${text}\n`, existing)
+    writeAtomically(path, `${text}\n`, { keepExisting })
   } catch {
     // A read-only or full disk must not stop a registration.
   }

@@ -1,15 +1,17 @@
 // What a node says of itself when it registers.
+
 import { existsSync } from 'node:fs'
 import { hostname } from 'node:os'
 import type { NODE_TYPES } from '../../bridge/register.ts'
-import { isObject } from '../../rpc/requests.ts'
-import { runChild } from '../child.ts'
+import { isObject } from '../../mcp/json-rpc.ts'
+import { HEARTBEAT_SECONDS } from '../../shared/names.ts'
+import { describeEnding, runProcess } from '../../shared/process.ts'
+import { findProgram } from '../../shared/system.ts'
 import { withLastWords } from '../failure.ts'
 import { isMother } from '../mother.ts'
-import { HEARTBEAT_SECONDS } from '../names.ts'
 import { type Facts, gatherFacts } from './facts.ts'
 import { machineId } from './machine-id.ts'
-import { isInstalled, PROBE_TIMEOUT_MS } from './sources.ts'
+import { PROBE_TIMEOUT_MS } from './sources.ts'
 
 const UPSTREAM_PROBE = 'clawdie-system-probe'
 const UPSTREAM_HOSTNAME = 'clawdie-live'
@@ -53,9 +55,9 @@ function nodeType({ root_on_usb, virtual }: Facts): NodeDescription['node_type']
 }
 
 async function upstreamProfile(): Promise<{ profile?: Record<string, unknown>; fault?: string }> {
-  if (!isInstalled(UPSTREAM_PROBE)) return {}
-  const { code, ending, stdout, stderr } = await runChild(UPSTREAM_PROBE, [], PROBE_TIMEOUT_MS)
-  const fault = code === 0 ? undefined : withLastWords(`${UPSTREAM_PROBE} ${ending}`, stderr)
+  if (!findProgram(UPSTREAM_PROBE)) return {}
+  const { stdout, stderr, ...ending } = await runProcess(UPSTREAM_PROBE, [], { timeoutMs: PROBE_TIMEOUT_MS })
+  const fault = ending.code === 0 ? undefined : withLastWords(`${UPSTREAM_PROBE} ${describeEnding(ending)}`, stderr)
   try {
     const profile = JSON.parse(stdout.trim())
     // Nesting too deep to write out again throws here, and not in the call.

@@ -1,20 +1,16 @@
 // Where the probe looks. None of it throws: what can't be read is unknown.
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
-import { runChild } from '../child.ts'
+
+import { readdirSync, readFileSync } from 'node:fs'
+import { runProcess } from '../../shared/process.ts'
+import { findProgram } from '../../shared/system.ts'
 
 export const PROBE_TIMEOUT_MS = 10_000
 
-export const isFreeBsd = (): boolean => existsSync('/bin/freebsd-version')
-
 /** What a program prints, if it is there and succeeds in time. */
 export async function outputOf(program: string, ...args: string[]): Promise<string | undefined> {
-  if (!isInstalled(program)) return undefined
-  const { code, stdout } = await runChild(program, args, PROBE_TIMEOUT_MS)
+  if (!findProgram(program)) return undefined
+  const { code, stdout } = await runProcess(program, args, { timeoutMs: PROBE_TIMEOUT_MS })
   return code === 0 ? stdout : undefined
-}
-
-export function isInstalled(program: string): boolean {
-  return (process.env.PATH ?? '').split(':').some((folder) => existsSync(`${folder}/${program}`))
 }
 
 export function contentOf(path: string): string {

@@ -1,0 +1,83 @@
+// From the command line, or a question, to the medium that gets the seed.
+import { existsSync, statSync } from 'node:fs'
+import { dirname, resolve } from 'node:path'
+import { type Medium, openDevice, openFolder, openImage } from '../seed/media/medium.ts'
+import { removableDevices } from '../seed/media/open.ts'
+import { ask, confirm, hasTerminal } from './ask.ts'
+import { UsageError } from './command.ts'
+
+export interface TargetFlags {
+  to?: string
+  image?: string
+  device?: string
+  format: boolean
+  partition?: string
+}
+
+export const TARGET_FLAGS = {
+  to: { value: 'DIR', help: 'write to a mounted partition, or export to a folder' },
+  image: { value: 'FILE', help: 'write to a FAT32 or whole-disk image; a missing one is created' },
+  device: { value: 'DEV', help: 'write to a disk or a partition that is not mounted' },
+  format: { help: 'erase the seed partition, or a blank disk, and format it first' },
+  partition: { value: 'N', help: 'the partition that --format erases, where none has the label yet' },
+} as const
+
+const TARGETS = '--to DIR, --image FILE or --device DEV'
+
+export function checkTargetFlags({ to, image, device, format, partition }: TargetFlags): void {
+  const count = [to, image, device].filter(Boolean).length
+  if (count > 1) throw new UsageError(`give only one of ${TARGETS}`)
+  if (count === 0 && !hasTerminal()) throw new UsageError(`there is no terminal to offer devices on: give ${TARGETS}`)
+  if (to && format) throw new UsageError('--format goes with --image or --device, not with a folder')
+  if (partition && !(format && /^[1-9]\d*$/.test(partition))) {
+    throw new UsageError('--partition takes a number, and goes with --format')
+  }
+}
+
+export async function withMedium<Result>(
+  flags: TargetFlags,
+  work: (medium: Medium) => Promise<Result>,
+): Promise<Result> {
+  const options = { format: flags.format, partition: flags.partition ? Number(flags.partition) : undefined }
+  const medium = flags.to
+    ? openFolder(checkedFolder(flags.to))
+    : flags.image
+      ? await openImage(flags.image, options)
+      : await openDevice(flags.device ?? (await pickDevice()), options)
+  try {
+    return await work(medium)
+  } finally {
+    await medium.close()
+  }
+}
+
+export async function confirmErasing({ erases }: Medium, yes: boolean): Promise<void> {
+  if (!erases) return
+  console.error(erases.summary)
+  await confirm(erases.question, yes)
+}
+
+/** A new folder is fine for an export. Where sticks get mounted, it would only look like a seeded stick. */
+function checkedFolder(path: string): string {
+  const folder = resolve(path)
+  const mountBase = /^\/(mnt|media|run\/media|Volumes)(?=\/|$)/.exec(folder)?.[0]
+  if (existsSync(folder)) {
+    const stats = statSync(folder)
+    if (!stats.isDirectory()) throw new Error(`${folder} is not a folder. A file takes --image, and a disk --device.`)
+    if (mountBase && stats.dev === statSync(dirname(mountBase)).dev)
+      throw new Error(`Nothing is mounted at ${folder}. Mount the stick, or export to another folder.`)
+    return folder
+  }
+  if (mountBase || !existsSync(dirname(folder))) {
+    throw new Error(`The folder ${folder} does not exist. Is the stick mounted?`)
+  }
+  return folder
+}
+
+async function pickDevice(): Promise<string> {
+  const choices = (await removableDevices()).map(({ path, title }) => ({ title, value: path }))
+  if (choices.length === 0) throw new Error(`No removable device is plugged in. Plug in a stick, or give ${TARGETS}.`)
+  const path = await ask<string>({ type: 'select', message: 'Which device gets the seed?', choices })
+  if (!path) throw new Error('Stopped, because no device was chosen.')
+  return path
+}

@@ -1,0 +1,175 @@
+// The ways in which sshd's config can keep the hive's account from its bridge.
+
+import { networkInterfaces } from 'node:os'
+import { resolve } from 'node:path'
+import { ACCOUNT, AUTHORIZED_KEYS, HOME } from '../../runtime/shared/names.ts'
+import { fact } from '../engine/facts.ts'
+import { Obstacle } from '../engine/obstacle.ts'
+import type { Step } from '../engine/step.ts'
+import { addressesNamedBy, matchesAddress, matchesPattern, matchesUser } from '../formats/ssh-patterns.ts'
+import { findAccount } from '../host/accounts.ts'
+import { look } from '../host/shell.ts'
+import { TAILNET } from '../host/tailscale.ts'
+import { admissionCommand } from './advice.ts'
+import { sshdDirectives } from './config.ts'
+import { listeners, localEndpoint, localSshdSettings, type SshdSettings, sshdSettings } from './settings.ts'
+
+export interface Refusal {
+  keyword: string
+  /** Follows the keyword, to make a sentence. */
+  effect: string
+  /** The value that lets the account in. A list of denials has `entry` instead. */
+  cure?: string
+  /** The entry of DenyUsers or DenyGroups that takes in the account. */
+  entry?: string
+}
+
+/** An account that is yet to be made will have a group of its own name. */
+const accountGroups = fact(async (): Promise<string[]> => {
+  return (await findAccount(ACCOUNT)) ? (await look`id -Gn ${ACCOUNT}`).stdout.trim().split(' ') : [ACCOUNT]
+})
+
+export async function refusalsIn(settings: SshdSettings, address: string): Promise<Refusal[]> {
+  const words = (keyword: string): string[] =>
+    (settings.get(keyword.toLowerCase()) ?? []).flatMap((value) => value.split(' '))
+  const groups = settings.has('allowgroups') || settings.has('denygroups') ? await accountGroups() : []
+  const refusals: Refusal[] = []
+
+  const lists = {
+    Users: (entry: string): boolean => matchesUser(ACCOUNT, address, entry),
+    Groups: (entry: string): boolean => groups.some((group) => matchesPattern(group, entry)),
+  }
+  for (const [kind, takesUsIn] of Object.entries(lists)) {
+    const entry = words(`Deny${kind}`).find(takesUsIn)
+    if (entry) refusals.push({ keyword: `Deny${kind}`, effect: `${entry} shuts ${ACCOUNT} out`, entry })
+    const allowed = words(`Allow${kind}`)
+    if (allowed.length > 0 && !allowed.some(takesUsIn)) {
+      const cure = kind === 'Users' ? ACCOUNT : groups[0]
+      refusals.push({ keyword: `Allow${kind}`, effect: `leaves ${ACCOUNT} out`, cure })
+    }
+  }
+
+  const demand = (keyword: string, isFine: (word: string) => boolean, cure: string, effect: string): void => {
+    if (words(keyword).length > 0 && !words(keyword).some(isFine)) refusals.push({ keyword, effect, cure })
+  }
+  const isOurFile = (path: string): boolean =>
+    matchesPattern(AUTHORIZED_KEYS, resolve(HOME, path.replaceAll('%h', HOME).replaceAll('%u', ACCOUNT)))
+  const takesOurKeys = (list: string): boolean => list.split(',').includes('ssh-ed25519')
+  demand('RefuseConnection', (word) => word === 'no', 'no', 'ends the connection')
+  demand('PubkeyAuthentication', (word) => word !== 'no', 'yes', 'is off')
+  demand('AuthenticationMethods', (word) => /^(any|publickey)$/.test(word), 'publickey', 'asks for more than a key')
+  demand('PubkeyAcceptedAlgorithms', takesOurKeys, '+ssh-ed25519', 'leaves out ssh-ed25519')
+  // A command may hand sshd the same file.
+  if (words('AuthorizedKeysCommand').every((word) => word === 'none'))
+    demand('AuthorizedKeysFile', isOurFile, '.ssh/authorized_keys', `does not name ${AUTHORIZED_KEYS}`)
+  demand('ChrootDirectory', (word) => word === 'none' || word === '/', 'none', 'hides the bridge')
+  demand('MaxSessions', (word) => word !== '0', '10', 'allows no session')
+  // Even one that names the bridge: the bridge would not learn which key called.
+  if ((settings.get('forcecommand')?.[0] ?? 'none') !== 'none')
+    refusals.push({ keyword: 'ForceCommand', effect: `overrides the command of ${ACCOUNT}'s keys`, cure: 'none' })
+  return refusals
+}
+
+/** Its address is set aside for documentation, so no config singles it out. */
+const ELSEWHERE = { range: '*', address: '198.51.100.199' }
+export const IN_TAILNET = { range: TAILNET, address: '100.99.98.97' }
+const LOOPBACK = '127.0.0.0/8,::1'
+const MOST_NAMED_ADDRESSES = 24
+
+export interface Admission {
+  /** In the notation of `Match Address`. `*` is for the addresses that the config does not name. */
+  range: string
+  /** One of the range, which is only ever put to `sshd -T`. */
+  address: string
+  /** None where the account gets in from there. */
+  refusals: Refusal[]
+}
+
+export interface SshdPolicy {
+  /** For mother's own probe. */
+  local: Admission
+  /** For any address, for the tailnet, and for each range that the config names. */
+  remote: Admission[]
+  /** The config goes by callers' host names, which cannot be tried out here. */
+  goesByName: boolean
+}
+
+export async function sshdPolicy(): Promise<SshdPolicy> {
+  const { host } = await localEndpoint()
+  const localSettings = await localSshdSettings()
+  const inUserLists = sshdDirectives()
+    .flatMap(({ keyword, words }) => (/^(allow|deny)users$/.test(keyword) ? words : []))
+    .flatMap((entry) => entry.split('@').slice(1))
+  const ranges = [...matchedOn('address'), ...matchedOn('host'), ...inUserLists].flatMap((list) =>
+    list.replaceAll('!', '').split(','),
+  )
+  const named = [...new Set(ranges)].flatMap((range) => addressesNamedBy(range).map((address) => ({ range, address })))
+  const remote = [ELSEWHERE, IN_TAILNET, ...named.slice(0, MOST_NAMED_ADDRESSES)]
+    .filter(({ address }) => !matchesAddress(address, LOOPBACK))
+    .map(async ({ range, address }) => {
+      const ways = await Promise.all((await settingsFor(address)).map((settings) => refusalsIn(settings, address)))
+      return { range, address, refusals: ways.find((refusals) => refusals.length === 0) ?? ways[0] ?? [] }
+    })
+  return {
+    remote: await Promise.all(remote),
+    goesByName: localSettings.get('usedns')?.[0] === 'yes' && matchedOn('host').length + inUserLists.length > 0,
+    local: { range: host, address: host, refusals: await refusalsIn(localSettings, host) },
+  }
+}
+
+/** What the config's Match lines compare this criterion with. */
+function matchedOn(criterion: string): string[] {
+  return sshdDirectives()
+    .flatMap(({ keyword, words }) => (keyword === 'match' ? words.flatMap((word) => word.split('=')) : []))
+    .filter((_, index, words) => words[index - 1]?.toLowerCase() === criterion)
+}
+
+/** One for each port and address of mother's that the config tells apart. */
+async function settingsFor(address: string): Promise<SshdSettings[]> {
+  const isTested = (criterion: string): boolean => matchedOn(criterion).length > 0
+  if (!['address', 'host', 'localaddress', 'localport'].some(isTested)) return [await localSshdSettings()]
+  const ports = [...new Set((await listeners()).map(({ port }) => `${port}`))]
+  const own = Object.values(networkInterfaces()).flatMap((all = []) =>
+    all.flatMap((it) => (it.internal ? [] : it.address)),
+  )
+  const locals = isTested('localaddress') ? [...own, ...matchedOn('localaddress').flatMap(addressesNamedBy)] : []
+  const outer = locals.filter((local) => !matchesAddress(local, LOOPBACK))
+  return Promise.all(
+    (outer.length > 0 ? [...new Set(outer)] : [ELSEWHERE.address]).flatMap((local) =>
+      ports.slice(0, isTested('localport') ? undefined : 1).map((port) => sshdSettings(address, local, port)),
+    ),
+  )
+}
+
+export function describeRefusals(refusals: Refusal[]): string {
+  return `sshd's ${refusals.map(({ keyword, effect }) => `${keyword} ${effect}`).join(', and ')}`
+}
+
+export function describeRange({ range }: Admission): string {
+  return { '*': 'addresses that it does not name', [TAILNET]: 'the tailnet' }[range] ?? range
+}
+
+/** Lifts these refusals, for these ranges only. */
+export function commandToAdmit(refused: Admission[]): string {
+  const ranges = refused.map(({ range }) => range)
+  return admissionCommand(
+    refused.flatMap(({ refusals }) => refusals),
+    ranges.includes('*') ? [] : ranges,
+  )
+}
+
+/** The operator's sshd config gets advice, and is never edited. Only what stops every node is an obstacle. */
+export const sshdPolicyStep: Step = {
+  id: 'sshd-policy',
+  title: `sshd's config lets ${ACCOUNT}'s keys in, each with its own command`,
+  async inspect() {
+    const { local, remote, goesByName } = await sshdPolicy()
+    const refused = [...remote, local].filter(({ refusals }) => refusals.length > 0)
+    if (!goesByName && remote.every((admission) => refused.includes(admission))) {
+      const command = commandToAdmit(refused)
+      throw new Obstacle(describeRefusals(refused[0]?.refusals ?? []), `Let ${ACCOUNT} in, and nobody else: ${command}`)
+    }
+    const notes = refused.map((it) => `for ${describeRange(it)}, ${describeRefusals(it.refusals)}`)
+    return { changes: [], notes }
+  },
+}

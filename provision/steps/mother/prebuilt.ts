@@ -1,0 +1,35 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs'
+import { join } from 'node:path'
+import { BIN_DIR } from '../../../runtime/shared/names.ts'
+import { programChanges } from '../../engine/file-changes.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Step } from '../../engine/step.ts'
+
+/** A build folder also holds libraries, .d files and other people's tools. The bridge's own names are not to be had. */
+const UPSTREAM_PROGRAM = /^(?!colibri-mcp-ssh$|colibri-bridge)(colibri|clawdie|geodesic-dome|mother-build)[\w-]*$/
+
+export function prebuiltStep(folder: string): Step {
+  return {
+    id: 'programs',
+    title: `the prebuilt programs of ${folder} are in ${BIN_DIR}`,
+    async inspect() {
+      const names = statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder) : []
+      const programs = names.filter((name) => UPSTREAM_PROGRAM.test(name) && statSync(join(folder, name)).isFile())
+      if (programs.length === 0) {
+        throw new Obstacle(
+          `${folder} is no folder with prebuilt programs, such as colibri-mcp`,
+          'Point --programs to target/release.',
+        )
+      }
+      const installs = programs.map((name) =>
+        programChanges({
+          path: join(BIN_DIR, name),
+          content: readFileSync(join(folder, name)),
+          noDiff: true,
+          backUp: true,
+        }),
+      )
+      return { changes: (await Promise.all(installs)).flat() }
+    },
+  }
+}

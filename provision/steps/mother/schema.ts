@@ -1,0 +1,119 @@
+import { spawnSync } from 'node:child_process'
+import type pg from 'pg'
+import { DATABASE } from '../../../runtime/shared/names.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Change, Step } from '../../engine/step.ts'
+import { template } from '../../host/kit.ts'
+import { BACKUP_DIR, backupPath, writePrivate } from '../../host/state.ts'
+import type { Postgres } from '../../postgres/admin.ts'
+import { compareFunctions, functionSql, sqlFiles } from '../../postgres/functions.ts'
+
+const versionOf = (migration: string): number => Number.parseInt(migration, 10)
+const migrationSql = (migration: string): string => template(`sql/migrations/${migration}.sql`)
+
+export function schemaStep(postgres: Postgres): Step {
+  return {
+    id: 'schema',
+    title: 'the tables and functions are up to date',
+    async inspect() {
+      const objects = await existingObjects(postgres)
+      const migrations = sqlFiles('migrations')
+      const version = objects.has('colibri_migrations') ? await schemaVersion(postgres) : 0
+      const newest = Math.max(...migrations.map(versionOf))
+      if (version > newest) {
+        throw new Obstacle(
+          `the schema has version ${version}, and this kit knows only up to ${newest}`,
+          'Run a newer colibri-bridge.',
+        )
+      }
+      const [obstacle] = await postgres.rows<{ problem: string; advice: string }>(
+        template('sql/adoption-obstacles.sql'),
+      )
+      if (obstacle) throw new Obstacle(obstacle.problem, obstacle.advice)
+      // A migration that ran once runs again if something that it made is gone.
+      const lost = (migration: string): string[] => objectsMadeBy(migration).filter((name) => !objects.has(name))
+      const firstDue = migrations.findIndex((migration) => versionOf(migration) > version || lost(migration).length > 0)
+      const due = firstDue < 0 ? [] : migrations.slice(firstDue)
+      const ours = sqlFiles('functions').filter((name) => name.startsWith('colibri_'))
+      const compared = await compareFunctions(postgres, ours)
+      const stale = ours.filter((name) => compared.get(name) !== 'same')
+      if (due.length + stale.length === 0) return { changes: [] }
+
+      const reason = (migration: string): string =>
+        versionOf(migration) > version ? '' : ` again, for the missing ${lost(migration).slice(0, 3).join(', ')}`
+      const migrate: Change = {
+        summary: due.length > 0 ? 'migrate the schema, in one transaction' : 'update the functions of the bridge',
+        diff: [
+          ...due.map((name) => `+migration ${name}${reason(name)}`),
+          ...stale.map((name) => `+function ${name}`),
+        ].join('\n'),
+        apply: () => postgres.transaction((client) => applySchema(client, due, stale, objects.size === 0)),
+      }
+      const dump: Change = { summary: `dump ${DATABASE} into ${BACKUP_DIR}`, apply: () => dumpDatabase(postgres) }
+      return { changes: version === 0 && objects.size > 0 ? [dump, migrate] : [migrate] }
+    },
+  }
+}
+
+/** Every table, view and index by its name, and every column as `table.column`. */
+async function existingObjects(postgres: Postgres): Promise<Set<string>> {
+  const rows = await postgres.rows<{ name: string; columns: string[] }>(
+    `SELECT oid::regclass::text AS name,
+            ARRAY(SELECT relname || '.' || attname FROM pg_attribute WHERE attrelid = pg_class.oid AND attnum > 0) AS columns
+     FROM pg_class WHERE relnamespace::regnamespace::text !~ '^(pg_|information_schema$)'`,
+  )
+  return new Set(rows.flatMap(({ name, columns }) => [name, ...columns]))
+}
+
+/** Read off the migration's own `IF NOT EXISTS` clauses, so that no second list can drift from it. */
+function objectsMadeBy(migration: string): string[] {
+  let table = ''
+  const clauses = migrationSql(migration).matchAll(/^ALTER TABLE (\w+)|(TABLE|INDEX|ADD) IF NOT EXISTS (\w+)/gm)
+  return [...clauses].flatMap(([, altered, kind, name = '']) => {
+    table = altered ?? table
+    return altered ? [] : kind === 'ADD' ? `${table}.${name}` : name
+  })
+}
+
+async function schemaVersion(postgres: Postgres): Promise<number> {
+  const [row] = await postgres.rows<{ version: number | null }>(
+    'SELECT max(version) AS version FROM colibri_migrations',
+  )
+  return row?.version ?? 0
+}
+
+async function applySchema(
+  client: pg.Client,
+  migrations: string[],
+  functions: string[],
+  wasEmpty: boolean,
+): Promise<void> {
+  if (wasEmpty) await client.query(template('sql/new-database.sql', { database: DATABASE }))
+  await client.query(template('sql/migrations-table.sql'))
+  for (const migration of migrations) {
+    await client.query(migrationSql(migration))
+    await client.query('INSERT INTO colibri_migrations (version, name) VALUES ($1, $2) ON CONFLICT DO NOTHING', [
+      versionOf(migration),
+      migration,
+    ])
+  }
+  for (const name of functions) await client.query(functionSql(name))
+}
+
+/** Writes the hive's database to a file that only root can read. */
+export function dumpDatabase(postgres: Postgres): Promise<void> {
+  return postgres.use(async (client, { host, port, user, peer }) => {
+    // The server's own pg_dump: an older one on the PATH would refuse it.
+    const { rows } = await client.query("SELECT setting || '/pg_dump' AS program FROM pg_config WHERE name = 'BINDIR'")
+    const env = { PGHOST: host, PGPORT: String(port), PGUSER: user, PGPASSWORD: client.password ?? '' }
+    writePrivate(`${backupPath(DATABASE)}.sql`, (file) => {
+      const { status, error, stderr } = spawnSync(rows[0].program, ['--no-password', '--create', DATABASE], {
+        ...(peer && { uid: peer.uid, gid: peer.gid }),
+        cwd: '/',
+        env,
+        stdio: ['ignore', file, 'pipe'],
+      })
+      if (status !== 0) throw new Error(`pg_dump failed: ${error?.message ?? stderr.toString().trim()}`)
+    })
+  })
+}

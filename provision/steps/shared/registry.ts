@@ -1,0 +1,97 @@
+import type { Stats } from 'node:fs'
+import { isDeepStrictEqual } from 'node:util'
+import { type Registry, readRegistry, type ServerEntry } from '../../../runtime/mcp/registry.ts'
+import { messageOf } from '../../../runtime/shared/errors.ts'
+import { ACCOUNT, CONFIG_DIR, REGISTRY } from '../../../runtime/shared/names.ts'
+import {
+  fileChanges,
+  folderChanges,
+  type Placement,
+  permissionChanges,
+  removalChanges,
+} from '../../engine/file-changes.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Change, Step } from '../../engine/step.ts'
+import { type Account, EXECUTE, findAccount, permits, READ } from '../../host/accounts.ts'
+import { statIfThere, trustedPath } from '../../host/files.ts'
+import { BACKUP_DIR, recall, remember } from '../../host/state.ts'
+import { passesStrictModes } from './account.ts'
+
+/** Whoever can write here decides what the bridge runs, and where root looks for PostgreSQL. */
+function isRootsFor(account: Account | undefined, access: number): (stats: Stats) => boolean {
+  return (stats) => stats.uid === 0 && passesStrictModes(account, access)(stats)
+}
+
+export async function configFolderChanges(): Promise<Change[]> {
+  return folderChanges({
+    path: CONFIG_DIR,
+    mode: 0o755,
+    accepts: isRootsFor(await findAccount(ACCOUNT), EXECUTE),
+  })
+}
+
+/** The registry has a server of this name. Every entry that is there stays, and that one too if the operator changed it. */
+export function registryStep(name: string, entry: ServerEntry): Step {
+  const added = `added registry entry ${name}`
+  return {
+    id: 'registry',
+    title: `the server registry lists ${name}`,
+    async inspect() {
+      const registry = readOrStop()
+      const changes = await configFolderChanges()
+      const notes =
+        'mcpServers' in registry ? [`the key "mcpServers" in ${REGISTRY} is not read; servers go under "servers"`] : []
+      if (Object.hasOwn(registry.servers, name))
+        return { changes: [...changes, ...(await permissionChanges(await placement()))], notes }
+      const write = await writeChange({ ...registry, servers: { ...registry.servers, [name]: entry } })
+      changes.push({
+        summary: `add ${name} to ${REGISTRY}`,
+        // Not a diff of the file: laying it out anew would show the secrets of other entries.
+        diff: `+${JSON.stringify(name)}: ${JSON.stringify(entry)}`,
+        apply() {
+          remember(added, statIfThere(REGISTRY) ? 'entry' : 'file')
+          return write()
+        },
+      })
+      return { changes, notes }
+    },
+    async inspectRemoval() {
+      const {
+        servers: { [name]: found, ...servers },
+        ...rest
+      } = readOrStop()
+      if (!recall(added) || !isDeepStrictEqual(found, entry)) return { changes: [] }
+      if (recall(added) === 'file' && isDeepStrictEqual({ ...rest, servers }, { servers: {} }))
+        return { changes: removalChanges(REGISTRY) }
+      return {
+        changes: [{ summary: `take ${name} out of ${REGISTRY}`, apply: await writeChange({ ...rest, servers }) }],
+      }
+    },
+  }
+}
+
+function readOrStop(): Registry {
+  const path = trustedPath(REGISTRY)
+  try {
+    return readRegistry(path)
+  } catch (error) {
+    throw new Obstacle(
+      messageOf(error),
+      `Mend it, or move it aside to start an empty one. Earlier versions may be in ${BACKUP_DIR}.`,
+    )
+  }
+}
+
+async function placement(): Promise<Placement> {
+  const account = await findAccount(ACCOUNT)
+  const stats = statIfThere(REGISTRY)
+  // One that was closed to others may hold secrets, and stays closed to them.
+  const access = stats && !permits(stats, READ) ? { group: ACCOUNT, mode: 0o640 } : { mode: 0o644 }
+  return { path: REGISTRY, ...access, accepts: isRootsFor(account, READ) }
+}
+
+async function writeChange(registry: Registry): Promise<() => unknown> {
+  const content = `${JSON.stringify(registry, null, 2)}\n`
+  const [write] = await fileChanges({ ...(await placement()), content, noDiff: true, backUp: true })
+  return () => write?.apply()
+}

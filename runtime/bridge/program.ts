@@ -1,0 +1,25 @@
+import { leaveRoot } from '../shared/account.ts'
+import { errorReply } from '../shared/errors.ts'
+import { closeDatabase } from './database.ts'
+
+/** Runs a program of the bridge to its end. `work` returns whether it succeeded; what it throws goes to stderr as JSON-RPC. */
+export async function runProgram(work: () => Promise<boolean>): Promise<never> {
+  let succeeded = false
+  try {
+    await leaveRoot()
+    // Not before `work` has started: setting up stdout takes long enough to delay its connection.
+    setImmediate(() => {
+      // The caller is gone, and nobody is left to tell.
+      process.stdout.on('error', () => process.exit(1))
+      // Leaving through exit() ends the hosted servers too.
+      for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1))
+    })
+    succeeded = await work()
+  } catch (error) {
+    process.stderr.write(`${JSON.stringify(errorReply(null, error))}\n`)
+  }
+  closeDatabase()
+  await new Promise((flushed) => process.stdout.write('', flushed))
+  // An open stdin would keep the process alive.
+  process.exit(succeeded ? 0 : 1)
+}
