@@ -1,10 +1,8 @@
 // Puts the dashboard together: templates/dashboard, Chart.js and the data, in one file.
 import { createHash } from 'node:crypto'
-import { readFileSync } from 'node:fs'
 import { hostname } from 'node:os'
-import { join } from 'node:path'
-import { bundleDashboard } from '../../provision/build/esbuild.ts'
-import { KIT_ROOT, template } from '../../provision/host/kit.ts'
+import { dashboardScript } from '../../provision/build/runtime-file.ts'
+import { template } from '../../provision/host/kit.ts'
 import { listNodes } from '../../runtime/hive/nodes.ts'
 import { dearestNodes, latestTasks, overview } from '../../runtime/hive/overview.ts'
 import { enterPeriod } from '../../runtime/hive/period.ts'
@@ -30,7 +28,7 @@ async function gather(database: Database, question: PeriodQuestion): Promise<Fin
 }
 
 async function renderPage(data: object): Promise<string> {
-  const script = await pageScript()
+  const script = await dashboardScript()
   const style = template('dashboard/style.css')
   const allow = (source: string): string => `'sha256-${createHash('sha256').update(source).digest('base64')}'`
   return template('dashboard/page.html', {
@@ -41,10 +39,4 @@ async function renderPage(data: object): Promise<string> {
     data: `<script id="data" type="application/json">${JSON.stringify(data).replaceAll('<', '\\u003c')}</script>`,
     script: `<script>${script}</script>`,
   })
-}
-
-/** Run from the sources, the command takes the script from the sources too, as dist/ may be older. */
-async function pageScript(): Promise<string> {
-  if (import.meta.url.endsWith('.ts')) return String((await bundleDashboard()).get('main.js'))
-  return readFileSync(join(KIT_ROOT, 'dist/dashboard/main.js'), 'utf8')
 }

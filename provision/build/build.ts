@@ -2,16 +2,14 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { KIT_ROOT } from '../host/kit.ts'
-import { bundleCommands, bundleDashboard, bundleRuntime } from './esbuild.ts'
-import { STAMP, sourcesHash } from './stamp.ts'
+import { bundleAll } from './runtime-file.ts'
 
-const [runtime, cli, dashboard] = await Promise.all([bundleRuntime(), bundleCommands(), bundleDashboard()])
+const bundles = await bundleAll()
 rmSync(join(KIT_ROOT, 'dist'), { recursive: true, force: true })
-for (const [name, bundle] of Object.entries({ runtime, cli, dashboard })) {
+for (const [name, bundle] of Object.entries(bundles)) {
   const folder = join(KIT_ROOT, 'dist', name)
   mkdirSync(folder, { recursive: true })
   for (const [file, content] of bundle) {
     writeFileSync(join(folder, file), content, { mode: content.toString('latin1', 0, 2) === '#!' ? 0o755 : 0o644 })
   }
 }
-writeFileSync(STAMP, sourcesHash())

@@ -1,33 +1,15 @@
 // The forced command: all that a key can make mother do.
-import { type Caller, parseCaller } from '../bridge/caller.ts'
-import { connectAhead } from '../bridge/database.ts'
+import { CALLER_VARIABLE, type Caller, callerArguments, logRejection, parseCaller } from '../bridge/caller.ts'
+import { readCostReports, storeCosts } from '../bridge/cost-report.ts'
+import { withDatabase } from '../bridge/database.ts'
+import { serveDirect } from '../bridge/direct.ts'
 import { runProgram } from '../bridge/program.ts'
-import { logRejection } from '../bridge/syslog.ts'
+import { registerTool } from '../bridge/register.ts'
+import { serveMcp } from '../mcp/host.ts'
+import { printTools, Toolbox } from '../mcp/toolbox.ts'
 import { RPC, RpcError } from '../shared/errors.ts'
-
-/** Each route loads only its own code, and does so while PostgreSQL sets up the connection. */
-async function route(caller: Caller, command: string): Promise<boolean> {
-  switch (command) {
-    case '':
-      await connectAhead()
-      return (await import('../bridge/hosted-routes.ts')).serveCaller(caller)
-    case 'tools':
-      return (await import('../bridge/hosted-routes.ts')).listToolsFor(caller)
-    case 'node_register':
-      await connectAhead()
-      return (await import('../bridge/register-route.ts')).registerCaller(caller)
-    case 'report-task-cost':
-      await connectAhead()
-      return (await import('../bridge/store-costs.ts')).takeCostReports(caller)
-    default:
-      return reject(command)
-  }
-}
-
-async function reject(command: string): Promise<never> {
-  await logRejection(`rejected: ${command}`)
-  throw new RpcError(RPC.methodNotFound, `rejected: ${command}`)
-}
+import { MCP_HOST, REGISTRY } from '../shared/names.ts'
+import { isForeignProgram } from '../shared/system.ts'
 
 export function main(args: string[]): Promise<never> {
   return runProgram(() => {
@@ -35,5 +17,53 @@ export function main(args: string[]): Promise<never> {
     return caller
       ? route(caller, process.env.SSH_ORIGINAL_COMMAND ?? '')
       : reject(['colibri-mcp-ssh', ...args].join(' '))
+  })
+}
+
+async function route(caller: Caller, command: string): Promise<boolean> {
+  switch (command) {
+    case '':
+      await serveMcp(toolboxFor(caller))
+      return true
+    case 'tools':
+      await printTools(toolboxFor(caller))
+      return true
+    case 'node_register':
+      return serveDirect(registerTool(caller))
+    case 'report-task-cost':
+      process.stdout.write(`INSERT 0 ${await storeCosts(caller, await readCostReports(process.stdin))}\n`)
+      return true
+    default:
+      return reject(command)
+  }
+}
+
+function reject(command: string): never {
+  logRejection(`rejected: ${command}`)
+  throw new RpcError(RPC.methodNotFound, `rejected: ${command}`)
+}
+
+/** What a caller over SSH may use: registration and the hosted servers, and nothing that reads the hive. */
+function toolboxFor(caller: Caller): Toolbox {
+  return new Toolbox({
+    builtIn: [registerTool(caller)],
+    hosting: {
+      registryPath: REGISTRY,
+      alsoHost: isForeignProgram(MCP_HOST) ? { 'colibri-mcp': { command: MCP_HOST } } : {},
+      env: { [CALLER_VARIABLE]: callerArguments(caller) },
+    },
+    async admit(action) {
+      const listing = action === 'list'
+      if (caller.probe && !listing) {
+        throw new RpcError(RPC.invalidParams, 'the probe key calls no hosted tool, because that cannot be rolled back')
+      }
+      if (!caller.key) return
+      try {
+        await withDatabase((client) => client.query('SELECT colibri_admit($1, $2)', [caller.key, !listing]))
+      } catch (error) {
+        // The list is harmless, and an operator needs it most when the database is broken.
+        if (!listing || (error as RpcError).code === RPC.keyRefused) throw error
+      }
+    },
   })
 }

@@ -7,9 +7,12 @@ import { startedByBridge } from '../bridge/caller.ts'
 import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
 import { hiveTools } from '../hive/tools.ts'
+import { serveMcp } from '../mcp/host.ts'
+import { printTools, Toolbox } from '../mcp/toolbox.ts'
 import { isNodeCommand, runNodeCommand, type Settings } from '../node/commands.ts'
-import type { ExternalOptions } from '../node/external-tools.ts'
+import { type ExternalOptions, externalTools } from '../node/external-tools.ts'
 import { isMother } from '../node/mother.ts'
+import { Sessions } from '../node/sessions.ts'
 import { messageOf } from '../shared/errors.ts'
 import { REGISTRY, SYSTEM_PATH, VERSION } from '../shared/names.ts'
 
@@ -65,8 +68,6 @@ function parse(args: string[]): { command: string; settings: Settings; external:
   }
 }
 
-const loadHost = (): Promise<typeof import('../node/agent-host.ts')> => import('../node/agent-host.ts')
-
 export function main(args: string[]): Promise<never> {
   const { command, settings, external } = parse(args)
   return runProgram(async () => {
@@ -79,7 +80,10 @@ export function main(args: string[]): Promise<never> {
     if (isMother() && startedByBridge()) throw new Error('this entry leads back to the bridge')
     const builtIn = isMother() ? [registerTool({}), ...hiveTools()] : []
     const local = isMother() ? { builtIn, hosting: { registryPath: external.registryPath } } : { builtIn }
-    await (await loadHost()).hostAgent(command === 'tools' ? 'list' : 'serve', local, external)
+    const sessions = new Sessions()
+    const toolbox = new Toolbox({ ...local, builtIn: [...builtIn, ...externalTools(external, sessions)] })
+    await (command === 'tools' ? printTools(toolbox) : serveMcp(toolbox))
+    await sessions.close()
     return true
   })
 }

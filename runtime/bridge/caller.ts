@@ -1,7 +1,8 @@
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
 import { basename } from 'node:path'
-import { FORCED_COMMAND } from '../shared/names.ts'
+import { FORCED_COMMAND, RUNTIME_DIR } from '../shared/names.ts'
+import { printable } from '../shared/text.ts'
 
 /** Who is calling. With neither field, it is somebody on mother, who may do what a shared key may. */
 export interface Caller {
@@ -26,6 +27,9 @@ export function callerArguments({ key, probe }: Caller): string {
   return probe ? '--probe' : key ? `--key ${key}` : ''
 }
 
+/** A command line that names the runtime's folder, and then the forced command's program. */
+const RUNS_BRIDGE = new RegExp(` ${RUNTIME_DIR}/(\\S+ )?${basename(FORCED_COMMAND)}\\b`)
+
 interface Process {
   parent: number
   command: string
@@ -46,7 +50,7 @@ export function startedByBridge(): boolean {
 export function descendsFromBridge(pid: number, table: ProcessTable): boolean {
   const found = pid > 0 ? table(pid) : undefined
   if (!found) return false
-  return found.command.includes(`/load.cjs ${basename(FORCED_COMMAND)}`) || descendsFromBridge(found.parent, table)
+  return RUNS_BRIDGE.test(found.command) || descendsFromBridge(found.parent, table)
 }
 
 function fromProc(pid: number): Process | undefined {
@@ -65,4 +69,14 @@ export function fromPs(): ProcessTable {
     table.set(Number(pid), { parent: Number(parent), command })
   }
   return (pid) => table.get(pid)
+}
+
+const MAX_LOGGED_CHARACTERS = 300
+
+/** Logs under auth.warning with the caller's address. A host without syslog loses the line and nothing else. */
+export function logRejection(message: string): void {
+  const address = process.env.SSH_CONNECTION?.split(' ')[0] || 'local'
+  // The address comes first, so that no text of the caller's can pass for it.
+  const line = printable(`from ${address}: ${message.slice(0, MAX_LOGGED_CHARACTERS)}`)
+  spawnSync('logger', ['-p', 'auth.warning', '-t', 'colibri-mcp-ssh', line], { stdio: 'ignore', timeout: 1000 })
 }

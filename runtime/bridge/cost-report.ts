@@ -1,9 +1,10 @@
 // What a cost report must look like. A node checks this too, before it keeps a report for later.
-
 import { type Frame, parseFrame, readFrames } from '../mcp/framing.ts'
 import { isObject } from '../mcp/json-rpc.ts'
 import { RPC, RpcError } from '../shared/errors.ts'
 import { checkRules, optional, rule } from '../shared/validate.ts'
+import type { Caller } from './caller.ts'
+import { withDatabase } from './database.ts'
 import { hostname, isWholeNumber, shortText, storableJson } from './values.ts'
 
 const MAX_BATCH_BYTES = 8 * 1024 * 1024
@@ -89,4 +90,22 @@ export async function readCostReports(
   }
   if (reports.length === 0) throw new RpcError(RPC.invalidRequest, 'there is no cost report on stdin')
   return reports
+}
+
+/** Keeps the copies that sending makes small. */
+const REPORTS_A_STATEMENT = 1000
+
+/** Stores all of the checked reports or none, and returns how many were new. */
+export function storeCosts(caller: Caller, reports: string[]): Promise<number> {
+  const transaction = caller.probe ? 'ROLLBACK' : reports.length > REPORTS_A_STATEMENT ? 'COMMIT' : undefined
+  return withDatabase(async (client) => {
+    let added = 0
+    for (let start = 0; start < reports.length; start += REPORTS_A_STATEMENT) {
+      const batch = `[${reports.slice(start, start + REPORTS_A_STATEMENT)}]`
+      const values = [caller.key, caller.probe ?? false, batch]
+      const { rows } = await client.query('SELECT colibri_report($1, $2, $3) AS added', values)
+      added += Number(rows[0].added)
+    }
+    return added
+  }, transaction)
 }

@@ -2,8 +2,8 @@ import pg from 'pg'
 import { codeOf, messageOf, RPC, RpcError } from '../shared/errors.ts'
 import { ACCOUNT, DATABASE } from '../shared/names.ts'
 import { withTimeout } from '../shared/timeout.ts'
+import { logRejection } from './caller.ts'
 import { readBridgeConfig, requireTrustedSocket, SESSION_SETTINGS } from './config.ts'
-import { logRejection } from './syslog.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 const STATEMENT_TIMEOUT_MS = 20_000
@@ -37,20 +37,12 @@ export function withDatabase<Result>(
     } catch (error) {
       client.release(true)
       const explained = explain(error)
-      if (explained.code === RPC.keyRefused) await logRejection(explained.message)
+      if (explained.code === RPC.keyRefused) logRejection(explained.message)
       throw explained
     }
   })
   lastCall = call.catch(() => {})
   return call
-}
-
-/** Lets PostgreSQL start its side of a connection while we load and read. The call that needs it meets any failure itself. */
-export async function connectAhead(): Promise<void> {
-  const open = async (): Promise<void> => (await borrow(currentPool())).release()
-  open().catch(() => {})
-  // One turn of the event loop sends the greeting.
-  await new Promise((resolve) => setImmediate(resolve))
 }
 
 /** Says goodbye to PostgreSQL, which otherwise logs a lost connection. */

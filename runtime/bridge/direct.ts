@@ -1,4 +1,4 @@
-// One tool over JSON-RPC, without the SDK, whose start-up would take longer than the call.
+// One tool over JSON-RPC, without the MCP host: it takes pretty-printed requests, and its exit code tells of any failure.
 
 import { type Request, readRequests, send } from '../mcp/json-rpc.ts'
 import { type Tool, toolCallOf, unknownTool } from '../mcp/tool.ts'

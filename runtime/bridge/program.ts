@@ -7,13 +7,10 @@ export async function runProgram(work: () => Promise<boolean>): Promise<never> {
   let succeeded = false
   try {
     await leaveRoot()
-    // Not before `work` has started: setting up stdout takes long enough to delay its connection.
-    setImmediate(() => {
-      // The caller is gone, and nobody is left to tell.
-      process.stdout.on('error', () => process.exit(1))
-      // Leaving through exit() ends the hosted servers too.
-      for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1))
-    })
+    // The caller is gone, and nobody is left to tell.
+    process.stdout.on('error', () => process.exit(1))
+    // Leaving through exit() ends the hosted servers too.
+    for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1))
     succeeded = await work()
   } catch (error) {
     process.stderr.write(`${JSON.stringify(errorReply(null, error))}\n`)

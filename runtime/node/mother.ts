@@ -1,7 +1,7 @@
 // A node's two calls: over SSH, or on a mother straight to her database.
 import { existsSync } from 'node:fs'
+import { storeCosts } from '../bridge/cost-report.ts'
 import { registerTool } from '../bridge/register.ts'
-import { storeCosts } from '../bridge/store-costs.ts'
 import type { CallToolResult } from '../mcp/tool.ts'
 import { RpcError } from '../shared/errors.ts'
 import { BRIDGE_CONFIG } from '../shared/names.ts'

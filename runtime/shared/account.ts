@@ -11,7 +11,7 @@ import { isFreeBsd } from './system.ts'
 export async function leaveRoot(): Promise<void> {
   if (process.getuid?.() !== 0) return
   const { uid, gid, groups } = idsOf(ACCOUNT)
-  const self = [process.execPath, ...process.argv.slice(1)]
+  const self = [process.execPath, ...process.execArgv, ...process.argv.slice(1)]
   // Node's own options drop the account's other groups, which may be what opens a GPU to it.
   const [program = '', ...args] = groups.length > 1 ? [...switchWithGroups(uid, gid, groups), ...self] : self
   const child = spawn(program, args, {

@@ -14,6 +14,7 @@ import {
 } from '../../../runtime/shared/names.ts'
 import { isForeignProgram } from '../../../runtime/shared/system.ts'
 import { quote } from '../../../runtime/shared/text.ts'
+import { waitUntil } from '../../../runtime/shared/timeout.ts'
 import { permissionChanges, programChanges, removalChanges } from '../../engine/file-changes.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
@@ -24,6 +25,7 @@ import { runtimeNode, versionIfFit } from '../../host/node-binary.ts'
 import { shell } from '../../host/shell.ts'
 import { recall, remember, STATE_DIR, writePrivate } from '../../host/state.ts'
 import { trySamples } from '../mother/round-trip.ts'
+import { oldLoaderFiles, START_SCRIPT } from './runtime.ts'
 
 /** Our MCP host's name on a machine whose colibri-mcp is somebody else's. */
 const SECOND_MCP_HOST = `${BIN_DIR}/colibri-bridge-mcp`
@@ -36,11 +38,32 @@ export function ownMcpHost(): string {
   return isForeignProgram(MCP_HOST) ? SECOND_MCP_HOST : MCP_HOST
 }
 
+const launcherText = (path: string): string => (isForeignProgram(path) ? '' : (readIfThere(path)?.toString() ?? ''))
+
+const WORD = "(?:'([^'\\n]+)'|(\\S+))"
+const STARTS_NODE = new RegExp(`${START_SCRIPT} ${WORD} `)
+/** As release 0.1.0 wrote it. */
+const STARTS_OLD_LOADER = new RegExp(`${WORD} ${RUNTIME_DIR}/load\\.cjs `)
+const CALL_START_MS = 2000
+
 /** The Node that an installed launcher of ours starts. */
 export function nodeOfLauncher(path: string): string | undefined {
-  const text = isForeignProgram(path) ? '' : (readIfThere(path)?.toString() ?? '')
-  const [, quoted, plain] = new RegExp(`(?:'([^'\\n]+)'|(\\S+)) ${RUNTIME_DIR}/load\\.cjs `).exec(text) ?? []
+  const text = launcherText(path)
+  const [, quoted, plain] = STARTS_NODE.exec(text) ?? STARTS_OLD_LOADER.exec(text) ?? []
   return quoted ?? plain
+}
+
+/** Empty as long as any launcher needs it. */
+function oldLoaderRemoval(): Change[] {
+  const files = oldLoaderFiles()
+  const launchers = [FORCED_COMMAND, REGISTER_TOOL, MCP_HOST, SECOND_MCP_HOST]
+  if (files.length === 0 || launchers.some((path) => STARTS_OLD_LOADER.test(launcherText(path)))) return []
+  const apply = async (): Promise<void> => {
+    // A call may have read the old launcher just before it was replaced.
+    await waitUntil(CALL_START_MS, async () => false)
+    for (const path of files) remove(path)
+  }
+  return [{ summary: `remove the loader of release 0.1.0: ${files.join(', ')}`, minor: true, apply }]
 }
 
 async function launcherChanges(path: string, program: string): Promise<Change[]> {
@@ -96,7 +119,7 @@ function launcherStep(id: string, path: string): Step {
   return {
     id,
     title: `${path} starts the runtime`,
-    inspect: async () => ({ changes: await launcherChanges(path, basename(path)) }),
+    inspect: async () => ({ changes: [...(await launcherChanges(path, basename(path))), ...oldLoaderRemoval()] }),
     inspectRemoval: async () => ({ changes: launcherRemoval(path) }),
   }
 }
@@ -110,7 +133,7 @@ export const mcpHostStep: Step = {
   title: `${MCP_HOST} is there and executable`,
   async inspect() {
     const path = ownMcpHost()
-    const changes = await launcherChanges(path, 'colibri-mcp')
+    const changes = [...(await launcherChanges(path, 'colibri-mcp')), ...oldLoaderRemoval()]
     if (path === MCP_HOST)
       return { changes: [...changes, ...(isForeignProgram(SECOND_MCP_HOST) ? [] : removalChanges(SECOND_MCP_HOST))] }
     changes.push(
@@ -126,7 +149,7 @@ let hasWorked = false
 /** Runs the installed runtime on the samples without sshd, before it takes the place of a bridge that works. */
 export async function tryRuntime(): Promise<void> {
   if (hasWorked) return
-  const program = [(await runtimeNode()).path, `${RUNTIME_DIR}/load.cjs`, basename(FORCED_COMMAND), '--probe']
+  const program = [START_SCRIPT, (await runtimeNode()).path, basename(FORCED_COMMAND), '--probe']
   try {
     await trySamples(async (command, input) => {
       const { exitCode, stdout, stderr } = await shell({ input, env: { SSH_ORIGINAL_COMMAND: command } })`${program}`
@@ -136,7 +159,7 @@ export async function tryRuntime(): Promise<void> {
   } catch (error) {
     throw new Obstacle(
       `the new bridge does not work on this database, so the old one stays: ${messageOf(error)}`,
-      'Mend what this names. A report from a hostname that never registered must be storable, with no node_id.',
+      'Fix what this names. A report from a hostname that never registered must be storable, with no node_id.',
     )
   }
 }

@@ -1,28 +1,36 @@
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
-import { dirname } from 'node:path'
-import type { Readable } from 'node:stream'
-import { buffer } from 'node:stream/consumers'
-import { CALLER_VARIABLE } from '../../../runtime/bridge/caller.ts'
-import { cacheLabel, cacheName } from '../../../runtime/shared/code-cache.ts'
-import { ACCOUNT, RUNTIME_DIR } from '../../../runtime/shared/names.ts'
+// The runtime's programs, their startup snapshots, and the Node that runs them.
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { dirname, join } from 'node:path'
+import { RUNTIME_DIR, SYSTEM_PATH } from '../../../runtime/shared/names.ts'
 import { quote } from '../../../runtime/shared/text.ts'
 import { runtimeFile } from '../../build/runtime-file.ts'
 import { fileChanges, folderChanges, permissionChanges, removalChanges } from '../../engine/file-changes.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
-import { barrierTo, EXECUTE, existingAccount, ROOT } from '../../host/accounts.ts'
-import { readIfThere, writeWhole } from '../../host/files.ts'
+import { barrierTo, EXECUTE, ROOT } from '../../host/accounts.ts'
+import { readIfThere, remove, writeWhole } from '../../host/files.ts'
+import { template } from '../../host/kit.ts'
 import { NODE_COPY, type NodeBinary, runtimeNode } from '../../host/node-binary.ts'
-import { SAMPLE_REGISTRATION } from '../mother/round-trip.ts'
+import { look, shell } from '../../host/shell.ts'
 
-const LOADER = 'load'
+/** The script that chooses between a program's snapshot and its bundle. */
+export const START_SCRIPT = `${RUNTIME_DIR}/start`
+
 const bundlePath = (program: string): string => `${RUNTIME_DIR}/${program}.cjs`
+const snapshotPath = (program: string): string => `${RUNTIME_DIR}/${program}.snapshot`
+const stampPath = (program: string): string => `${RUNTIME_DIR}/${program}.stamp`
+const startScript = (): string => template('bin/start', { runtimeDir: RUNTIME_DIR, path: SYSTEM_PATH })
+
+const namesIn = (folder: string): string[] => (existsSync(folder) ? readdirSync(folder) : [])
+const runtimeFiles = (): string[] => namesIn(RUNTIME_DIR).map((name) => `${RUNTIME_DIR}/${name}`)
+
+/** The loader and the code caches of release 0.1.0. */
+export const oldLoaderFiles = (): string[] => runtimeFiles().filter((path) => /\/load\.cjs$|\.cache$/.test(path))
 
 /**
  * Installs programs of runtime/bin, with a Node for them. Each is one file, swapped in one rename, so an upgrade fails no call.
- * `cached` programs export `main`, and start through the loader. `plain` ones start by themselves.
+ * `cached` programs get a startup snapshot, and `plain` ones do not.
  */
 export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; plain?: string[] }): Step {
   return {
@@ -37,97 +45,83 @@ export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; pl
         )
       const node = await runtimeNode()
       const changes = [...(await folderChanges({ path: RUNTIME_DIR, mode: 0o755 })), ...nodeCopyChanges(node)]
-      for (const program of [...(cached.length > 0 ? [LOADER] : []), ...cached, ...plain]) {
-        const content = await runtimeFile(`${program}.cjs`)
-        changes.push(...(await fileChanges({ path: bundlePath(program), content, mode: 0o644, noDiff: true })))
+      const bundles = await Promise.all([...cached, ...plain].map(bundleChanges))
+      changes.push(...bundles.flat())
+      const notes: string[] = []
+      if (node.path === NODE_COPY)
+        notes.push(`the runtime has its own copy of Node ${node.version}; run this again after upgrading Node`)
+      if (cached.length === 0) return { changes, notes }
+
+      changes.push(...(await fileChanges({ path: START_SCRIPT, content: startScript(), mode: 0o755, noDiff: true })))
+      for (const path of [...cached.map(snapshotPath), ...cached.map(stampPath)])
+        changes.push(...(await permissionChanges({ path, mode: 0o644 })))
+      const stale: string[] = []
+      for (const [index, program] of cached.entries()) {
+        if (node.copyFrom || bundles[index]?.length || !(await isStampCurrent(program, node))) stale.push(program)
+        else if (!existsSync(snapshotPath(program)))
+          notes.push(`${program} has no snapshot, so it starts slowly; to try again, remove ${stampPath(program)}`)
       }
-      changes.push(...(await cacheChanges(cached, node)))
-      const notes =
-        node.path === NODE_COPY
-          ? [`the runtime has its own copy of Node ${node.version}; run this again after upgrading Node`]
-          : []
+      if (stale.length > 0) {
+        const summary = `make startup snapshots for Node ${node.version} on this CPU, so that calls start quickly`
+        changes.push({ summary, minor: true, apply: () => Promise.all(stale.map((each) => makeSnapshot(each, node))) })
+      }
       return { changes, notes }
     },
     async inspectRemoval() {
-      const changes = removalChanges(...[...cached, ...plain].map(bundlePath), ...cachePaths(cached))
-      const shared = [bundlePath(LOADER), NODE_COPY]
-      const stillUsed =
-        existsSync(RUNTIME_DIR) && readdirSync(RUNTIME_DIR).some((name) => !shared.includes(`${RUNTIME_DIR}/${name}`))
-      return { changes: stillUsed ? changes : removalChanges(...shared, RUNTIME_DIR) }
+      const own = [...cached.map(stampPath), ...cached.map(snapshotPath), ...[...cached, ...plain].map(bundlePath)]
+      const shared = [START_SCRIPT, NODE_COPY, ...oldLoaderFiles()]
+      const stillUsed = runtimeFiles().some((path) => !shared.includes(path))
+      return { changes: stillUsed ? removalChanges(...own) : removalChanges(...shared, RUNTIME_DIR) }
     },
   }
+}
+
+async function bundleChanges(program: string): Promise<Change[]> {
+  const content = await runtimeFile(`${program}.cjs`)
+  return fileChanges({ path: bundlePath(program), content, mode: 0o644, noDiff: true })
 }
 
 function nodeCopyChanges({ path, copyFrom }: NodeBinary): Change[] {
   if (!copyFrom) return []
   const summary = `copy ${copyFrom} to ${path}, where any account can execute it and only root can change it`
-  return [{ summary, minor: true, apply: () => writeWhole(path, readFileSync(copyFrom), { ...ROOT, mode: 0o755 }) }]
-}
-
-const REHEARSAL_TIMEOUT_MS = 120_000
-const INITIALIZE = `${JSON.stringify({
-  jsonrpc: '2.0',
-  id: 0,
-  method: 'initialize',
-  params: { protocolVersion: '2025-11-25', capabilities: {}, clientInfo: { name: 'rehearsal', version: '1' } },
-})}\n`
-
-interface Rehearsal {
-  program: string
-  args?: string[]
-  env: NodeJS.ProcessEnv
-  input: string
-}
-
-const REHEARSALS: Rehearsal[] = [
-  { program: 'colibri-mcp-ssh', args: ['--probe'], env: {}, input: INITIALIZE + SAMPLE_REGISTRATION },
-  {
-    program: 'colibri-mcp-ssh',
-    args: ['--probe'],
-    env: { SSH_ORIGINAL_COMMAND: 'node_register' },
-    input: SAMPLE_REGISTRATION,
-  },
-  { program: 'node-register-mcp', env: { [CALLER_VARIABLE]: '--probe' }, input: SAMPLE_REGISTRATION },
-  { program: 'colibri-mcp', env: {}, input: INITIALIZE },
-]
-
-const rehearsalsOf = (programs: string[]): Rehearsal[] => REHEARSALS.filter(({ program }) => programs.includes(program))
-const pathOf = ({ program, env }: Rehearsal): string => `${RUNTIME_DIR}/${cacheName(program, env)}`
-
-export const cachePaths = (programs: string[]): string[] => rehearsalsOf(programs).map(pathOf)
-
-export async function cacheChanges(programs: string[], node: NodeBinary): Promise<Change[]> {
-  const changes: Change[] = []
-  const stale: Rehearsal[] = []
-  for (const rehearsal of rehearsalsOf(programs)) {
-    const path = pathOf(rehearsal)
-    const label = cacheLabel((await runtimeFile(`${rehearsal.program}.cjs`)).toString('latin1'), node.version)
-    if (readIfThere(path)?.toString('latin1', 0, label.length) !== label) stale.push(rehearsal)
-    else changes.push(...(await permissionChanges({ path, mode: 0o644 })))
+  const apply = (): void => {
+    // First, so that no call checks a snapshot against the old Node and then starts the new one.
+    for (const stamp of runtimeFiles().filter((file) => file.endsWith('.stamp'))) remove(stamp)
+    writeWhole(path, readFileSync(copyFrom), { ...ROOT, mode: 0o755 })
   }
-  if (stale.length === 0) return changes
-  const summary = `compile the programs for Node ${node.version}, for a quick start`
-  return [...changes, { summary, minor: true, apply: () => Promise.all(stale.map((each) => rehearse(each, node))) }]
+  return [{ summary, minor: true, apply }]
 }
 
-/** Whether the call succeeds does not matter here. */
-async function rehearse(rehearsal: Rehearsal, node: NodeBinary): Promise<void> {
-  const { program, args = [], env, input } = rehearsal
-  const { uid, gid } = await existingAccount(ACCOUNT)
-  const child = spawn(node.path, [`${RUNTIME_DIR}/load.cjs`, '--make-cache', program, ...args], {
-    uid,
-    gid,
-    env,
-    cwd: '/',
-    stdio: ['pipe', 'ignore', 'pipe', 'pipe'],
-    timeout: REHEARSAL_TIMEOUT_MS,
-  })
-  child.stdin?.on('error', () => {}).end(input)
-  const [cache, said] = await Promise.all([
-    buffer(child.stdio[3] as Readable),
-    buffer(child.stderr as Readable),
-    once(child, 'exit'),
-  ])
-  if (cache.length === 0) throw new Error(`${program} does not start on ${node.path}: ${said.toString().slice(-500)}`)
-  writeWhole(pathOf(rehearsal), cache, { ...ROOT, mode: 0o644 })
+/** Runs the kit's own text of the script, because the installed one may have been changed. */
+async function stampOf(program: string, node: NodeBinary, library: string): Promise<string> {
+  return (await look`/bin/sh -c ${startScript()} start --stamp ${node.path} ${program} ${library}`).stdout
+}
+
+async function isStampCurrent(program: string, node: NodeBinary): Promise<boolean> {
+  const stamp = readIfThere(stampPath(program))?.toString()
+  const library = stamp && /^\/[^\n\0]*/.exec(stamp)?.[0]
+  return Boolean(library && stamp === (await stampOf(program, node, library)))
+}
+
+/** Debian's `node` is a small program, and the engine is in this library. */
+const FIND_LIBRARY = "process.report.getReport().sharedObjects.find((path) => path.includes('/libnode')) ?? ''"
+
+/** Where Node cannot make one, the program runs from its bundle. The stamp then records that this was tried. */
+async function makeSnapshot(program: string, node: NodeBinary): Promise<void> {
+  // Until the new stamp is there, calls use the bundle.
+  remove(stampPath(program))
+  const folder = mkdtempSync(join(tmpdir(), 'colibri-'))
+  const made = join(folder, 'snapshot')
+  // Libraries read the environment as they load, and the snapshot would keep what they found.
+  const runNode = (...args: string[]): ReturnType<typeof look> => shell()`/usr/bin/env -i ${node.path} ${args}`
+  try {
+    const built = await runNode('--snapshot-blob', made, '--build-snapshot', bundlePath(program))
+    const loads = built.ok && (await runNode('--snapshot-blob', made)).ok
+    if (loads) writeWhole(snapshotPath(program), readFileSync(made), { ...ROOT, mode: 0o644 })
+    else remove(snapshotPath(program))
+  } finally {
+    rmSync(folder, { recursive: true })
+  }
+  const library = (await runNode('-p', FIND_LIBRARY)).stdout.trim() || node.path
+  writeWhole(stampPath(program), await stampOf(program, node, library), { ...ROOT, mode: 0o644 })
 }

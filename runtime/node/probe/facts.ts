@@ -1,4 +1,5 @@
 // Our probe: the facts under `hw_profile.colibri`. What can't be told is null.
+// systeminformation copies the environment as it loads. So the probe imports it only on use, to keep it out of the snapshot.
 
 import * as os from 'node:os'
 import { messageOf } from '../../shared/errors.ts'

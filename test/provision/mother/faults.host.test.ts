@@ -38,10 +38,10 @@ test('upgrading the runtime while nodes are calling fails no call', async () => 
     keepCalling(async () => expect((await caller.report({})).stdout).toBe('INSERT 0 1\n')),
     keepCalling(async () => expect((await caller.call('tools')).code).toBe(0)),
   ]
-  // Each release has the same length as the last, which is all that V8 checks a code cache against.
+  // Each release has the same length as the last.
   for (const release of ['Release1', 'Release2', 'Release3']) {
     await host.sh(
-      `sed -i -z -E 's/\\\\\\n//g; s/(Register|Release.) a node/${release} a node/; s/.{8}\\n$/${release}\\n/' ${ROOT}/dist/runtime/*mcp*.cjs`,
+      `sed -i -z -E 's/\\\\\\n//g; s/(Register|Release.) a node/${release} a node/' ${ROOT}/dist/runtime/*mcp*.cjs`,
     )
     await provisionOk(host)
     expect((await caller.call('tools')).stdout).toContain(`${release} a node`)
