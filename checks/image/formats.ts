@@ -1,14 +1,23 @@
 // Decides whether the content of a block is a key. A marker alone is none: OpenSSH's own programs hold those.
-import { fingerprintOf } from '../../runtime/shared/ssh-key.ts'
-import { derKey } from './der-keys.ts'
-import { sshStrings } from './wire.ts'
+
+import { createPrivateKey, createPublicKey } from 'node:crypto'
+import {
+  DER,
+  derChildren,
+  derValue,
+  fingerprintOf,
+  OPENSSH_MAGIC,
+  sshPublicKey,
+  sshStrings,
+  startsWithTags,
+} from '../../runtime/shared/ssh-key.ts'
 
 export interface Key {
   kind: string
   fingerprint: string
 }
 
-export interface Block {
+interface Block {
   /** The words between BEGIN and PRIVATE KEY. */
   label: string
   headers: string
@@ -17,10 +26,9 @@ export interface Block {
   intact: boolean
 }
 
-const OPENSSH_MAGIC = 'openssh-key-v1\0'
 const WELL_KNOWN = ['', 'OPENSSH', 'RSA', 'DSA', 'EC', 'ENCRYPTED']
 
-export function keyIn(block: Block): Key | undefined {
+function keyIn(block: Block): Key | undefined {
   const { label, headers, bytes, intact } = block
   try {
     if (bytes.toString('latin1', 0, OPENSSH_MAGIC.length) === OPENSSH_MAGIC) return opensshKey(bytes)
@@ -79,4 +87,84 @@ export function puttyKey(text: string): Key | undefined {
   const named = type && publicKey.toString('latin1', 4, 4 + type.length) === type
   if (!named || Buffer.from(privateLines, 'base64').length < 20) return undefined
   return { kind: `PuTTY key (${type})`, fingerprint: fingerprintOf(publicKey) }
+}
+
+/** PKCS#1, SEC 1, DSA and PKCS#8. It goes by the content, because a key under the wrong label is still a key. */
+function derKey(bytes: Buffer): Key | undefined {
+  const value = derValue(bytes)
+  const fields = derChildren(value)
+  const ownHash = fingerprintOf(value.whole)
+  if (startsWithTags(fields, DER.sequence, DER.octets) && startsWithTags(derChildren(fields[0]), DER.oid)) {
+    return { kind: 'encrypted PKCS#8 key', fingerprint: ownHash }
+  }
+  const pkcs8 = startsWithTags(fields, DER.integer, DER.sequence, DER.octets)
+  const label = pkcs8
+    ? ''
+    : startsWithTags(fields, DER.integer, DER.octets)
+      ? 'EC '
+      : fields.length === 6
+        ? 'DSA '
+        : 'RSA '
+  try {
+    const base64 = value.whole.toString('base64').replace(/.{64}(?=.)/g, '$&\n')
+    const key = createPrivateKey(`-----BEGIN ${label}PRIVATE KEY-----\n${base64}\n-----END ${label}PRIVATE KEY-----\n`)
+    const kind = `${key.asymmetricKeyType?.toUpperCase() ?? 'PKCS#8'} key`
+    const publicKey = sshPublicKey(key) ?? createPublicKey(key).export({ format: 'der', type: 'spki' })
+    return { kind, fingerprint: fingerprintOf(publicKey) }
+  } catch {
+    // Its algorithm may be newer than this Node.
+    return pkcs8 && startsWithTags(derChildren(fields[1]), DER.oid)
+      ? { kind: 'PKCS#8 key', fingerprint: ownHash }
+      : undefined
+  }
+}
+
+// Takes the base64 out of a text block, however a config file, a script or a program has dressed it.
+
+const BEGIN = /^BEGIN ((?:[A-Z\d_]+ )*?)PRIVATE KEY(?: BLOCK)? ?-{4,5}/
+const HEADER =
+  /(?:Proc-Type: ?4, ?\w+|DEK-Info: ?[\w-]+, ?[\dA-Fa-f]+|^[^\w\n]*(?!Proc-|DEK-)[A-Za-z][\w-]*: (?:.*\\\r?\n)*.*$)/gm
+
+/** Reads a PEM block, also one that a config file or a script has quoted or escaped. `text` starts at the word BEGIN. */
+export function armoredKey(text: string): Key | undefined {
+  const begin = BEGIN.exec(text)
+  if (!begin) return undefined
+  const rest = text.slice(begin[0].length)
+  const end = rest.search(/-{4}|[^\t\n\r -\xff]/)
+  const ended = /^-+ ?END /.test(rest.slice(end, end + 12))
+  const body = end < 0 ? rest : rest.slice(0, end)
+  if (body.length < 40) return undefined
+  // Undecorated first: `//` and `+` pass for base64, and an encrypted key would not show the damage.
+  for (const reading of new Set([undecorated(body), body])) {
+    const plain = unescaped(reading)
+    const base64 = plain.replace(HEADER, '')
+    const key = keyIn({
+      label: begin[1]?.trim() ?? '',
+      headers: plain.match(HEADER)?.join() ?? '',
+      bytes: Buffer.from(base64.replace(/[^A-Za-z\d+/=]/g, ''), 'base64'),
+      intact: ended && /^[A-Za-z\d+/=\s"'`,\\]*$/.test(base64),
+    })
+    if (key) return key
+  }
+  return undefined
+}
+
+/** Whatever follows the BEGIN line and precedes the END line is on every line: `# `, `+`, `echo '…' >>file`. */
+function undecorated(body: string): string {
+  const [suffix = '', ...lines] = body.split(/\r?\n/)
+  const prefix = lines.pop()
+  if (prefix === undefined) return body
+  const bare = lines.map((line) => (line.startsWith(prefix) ? line.slice(prefix.length) : line))
+  return bare.map((line) => (line.endsWith(suffix) ? line.slice(0, line.length - suffix.length) : line)).join('\n')
+}
+
+/** Undoes the escapes of JSON (also JSON within JSON), string literals, XML and URLs. */
+export function unescaped(text: string): string {
+  const char = (digits: string, radix: number): string => String.fromCharCode(Number.parseInt(digits, radix))
+  return text
+    .replace(/\\{1,8}[nr]|<br ?\/?>/g, '\n')
+    .replace(/\\{1,8}t/g, ' ')
+    .replace(/(?:\\{1,8}(?:u00|x)|%)([\da-f]{2})|&#x([\da-f]+);/gi, (_, pair, entity) => char(pair ?? entity, 16))
+    .replace(/&#(\d+);/g, (_, digits) => char(digits, 10))
+    .replace(/["'`]\s*\+\s*["'`]/g, '')
 }

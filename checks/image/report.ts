@@ -48,7 +48,7 @@ export function verdictText({ ok, findings, allowed, unseen, files, bytes }: Ver
     ok &&
       `${chalk.green('pass:')} no ${allowed.length ? 'other ' : ''}private key in ${counted(files, 'file')}, ${sizeText(bytes)}`,
     findings.length > 0 &&
-      `${chalk.red('fail:')} ${counted(findings.length, 'private key')}. Remove each and build the image anew, or accept a harmless one with --allow FINGERPRINT.`,
+      `${chalk.red('fail:')} ${counted(findings.length, 'private key')}. Remove each and build the image again, or accept a harmless one with --allow FINGERPRINT.`,
     findings.some(({ inSeed }) => inSeed) && 'For a personal stick, --allow-seed accepts the seed partition.',
     unseen.length > 0 &&
       `${chalk.red('fail:')} ${counted(unseen.length, 'place')} could not be checked. For an image, check the staging tree that it was built from. In a tree, --skip PATH leaves one out.`,

@@ -2,9 +2,8 @@
 import { readSync } from 'node:fs'
 import type { Extent } from '../../provision/seed/media/disk.ts'
 import type { Key } from './formats.ts'
-import { AFTER, BEFORE } from './markers.ts'
+import { AFTER, BEFORE, findMarkers } from './markers.ts'
 import { findOpaque } from './opaque.ts'
-import { findMarkers } from './search.ts'
 
 export interface Listener {
   key(key: Key, offset: number): void

@@ -1,13 +1,15 @@
 // Checks every file below a folder. Links are not followed: what one points at is either in the tree, or not shipped.
+
 import { closeSync, constants, fstatSync, openSync, readdirSync, readFileSync, readSync, statfsSync } from 'node:fs'
 import { resolve } from 'node:path'
+import { gunzipSync } from 'node:zlib'
 import { MIB } from '../../provision/seed/media/disk.ts'
-import { messageOf } from '../../runtime/shared/errors.ts'
+import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import { Supervised } from '../../runtime/shared/process.ts'
 import { HEAD_SIZE, opaqueKind } from './opaque.ts'
 import { checkImage } from './raw.ts'
 import type { Report } from './report.ts'
 import { type Listener, scanExtent, scanStream } from './scanner.ts'
-import { unpacked } from './unpack.ts'
 
 // Linux's proc and sysfs, which a chroot may have mounted. They are the kernel's, and some of their files never end.
 const KERNEL_FILE_SYSTEMS = [0x9fa0, 0x62656572]
@@ -84,4 +86,35 @@ function lineCounter(file: Buffer): (offset: number) => number {
     for (; counted < offset; counted++) if (text[counted] === 10) line++
     return line
   }
+}
+
+// Every OS has compressed files: manual pages, kernel modules, the initrd.
+const PROGRAMS: Record<string, string[]> = {
+  gzip: ['gzip', '-dc'],
+  compress: ['gzip', '-dc'],
+  xz: ['xz', '-dc'],
+  lzma: ['xz', '-dc'],
+  zstd: ['zstd', '-dc'],
+  bzip2: ['bzip2', '-dc'],
+  lz4: ['lz4', '-dc'],
+  lzip: ['lzip', '-dc'],
+  // With an empty password, it fails on an encrypted member and does not ask.
+  zip: ['unzip', '-p', '-P', '', '/dev/stdin'],
+}
+
+/** Gives undefined for a kind that is no plain compression. `fd` is at the start of the file. */
+function unpacked(kind: string, fd: number, size: number): AsyncIterable<Buffer> | Buffer[] | undefined {
+  // A process costs more than a whole manual page does. This much can unpack to 32 MB at most.
+  if (kind === 'gzip' && size <= 32_768) return [gunzipSync(readFileSync(fd))]
+  const [program, ...args] = PROGRAMS[kind] ?? []
+  return program ? outputOf(program, args, fd) : undefined
+}
+
+/** Not through zx, which keeps all output in memory. */
+async function* outputOf(program: string, args: string[], fd: number): AsyncIterable<Buffer> {
+  const running = new Supervised(program, args, { env: { PATH: process.env.PATH }, stdio: [fd, 'pipe', 'ignore'] })
+  yield* running.child.stdout ?? []
+  const { code, startError } = await running.ended
+  if (codeOf(startError) === 'ENOENT') throw new Error(`${program} is not installed`)
+  if (code !== 0) throw new Error(`${program} could not unpack it`)
 }

@@ -1,19 +1,24 @@
+// The gateway's HTTP server: its start, its routes and its shutdown.
+
 import { once } from 'node:events'
-import { createServer } from 'node:http'
+import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { messageOf } from '../shared/errors.ts'
 import { VERSION } from '../shared/names.ts'
-import { createGuard, isLoopback, urlHost } from './http/guard.ts'
-import { createRoutes } from './http/routes.ts'
-import { openSessions } from './http/sessions.ts'
-import { log, setLogLevel } from './log.ts'
-import { openPinStore } from './pins/store.ts'
+import { createGuard, type Guard, isLoopback, Refusal, readJson, refuse, urlHost } from './http/guard.ts'
+import { openSessions, type Sessions } from './http/sessions.ts'
+import { createUnlock } from './keys/identity.ts'
+import { openAdmission } from './limits.ts'
+import { createLog, type Log } from './log.ts'
+import { openPinStore } from './pins.ts'
 import type { Settings } from './settings.ts'
-import { openAdmission } from './tool/admission.ts'
+import { createConnect } from './ssh/connect.ts'
+import type { Shared } from './tool/server.ts'
 
 export interface Gateway {
   url: string
+  log: Log
   /** Lets running calls finish, for up to `shutdownSeconds`. */
   stop(): Promise<void>
   /** Signals the commands that are running. */
@@ -26,10 +31,12 @@ const MAX_HEADER_BYTES = 64 * 1024
 const KEEP_ALIVE_MS = 75_000
 const FLUSH_MS = 5000
 
+/** `program` is the gateway's own file, which the threads that unlock keys load. */
 export async function startGateway(settings: Settings, program: string): Promise<Gateway> {
-  setLogLevel(settings.logLevel)
+  const log = createLog(settings.logLevel)
   const admission = openAdmission(settings.maxCalls)
-  const shared = { settings, program, admission, pins: openPinStore(settings.storePath) }
+  const pins = openPinStore(settings.storePath, log)
+  const shared = { settings, log, admission, pins, unlock: createUnlock(program), connect: createConnect(pins) }
   const sessions = openSessions(shared)
   const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: KEEP_ALIVE_MS })
   await once(server.listen(settings.port, settings.host), 'listening').catch((error) => {
@@ -45,7 +52,7 @@ export async function startGateway(settings: Settings, program: string): Promise
   })
 
   const url = `http://${urlHost(bound.address)}:${bound.port}/mcp`
-  const problem = shared.pins.problem()
+  const problem = pins.problem()
   if (problem) log('error', 'not_ready', { reason: problem })
   if (!isLoopback(bound.address) && !settings.token) {
     log('warning', 'no_token', {
@@ -55,7 +62,7 @@ export async function startGateway(settings: Settings, program: string): Promise
   log('info', 'listening', { url, version: VERSION, pins: settings.storePath, reuse_seconds: settings.reuseSeconds })
 
   async function stop(): Promise<void> {
-    // The port stays open meanwhile, for probes and cancellations.
+    // The port stays open meanwhile, for health checks and cancellations.
     const deadline = setTimeout(admission.interrupt, settings.shutdownSeconds * 1000)
     await admission.drain()
     clearTimeout(deadline)
@@ -66,5 +73,55 @@ export async function startGateway(settings: Settings, program: string): Promise
     server.close().closeAllConnections()
   }
 
-  return { url, stop, interrupt: admission.interrupt }
+  return { url, log, stop, interrupt: admission.interrupt }
+}
+
+function createRoutes({ settings, log, pins, admission }: Shared, guard: Guard, sessions: Sessions): RequestListener {
+  function whyNotReady(): string | undefined {
+    if (admission.draining.aborted) return 'shutting down'
+    return pins.problem() && 'the pin file is damaged, or its folder is not writable'
+  }
+
+  async function route(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method, headers } = request
+    const path = request.url?.replace(/\/?(\?.*)?$/, '')
+    // Health checks come by IP address and without a token. Their answers hold no secret.
+    if (path === '/livez') return answerHealthCheck(response, undefined)
+    if (path === '/readyz') return answerHealthCheck(response, whyNotReady())
+    if (path !== '/mcp') throw new Refusal(404, 'Not found. MCP is served at /mcp.')
+
+    guard.checkSite(headers)
+    if (headers.origin) {
+      allowOrigin(request, response)
+      if (method === 'OPTIONS') return void response.writeHead(204).end()
+    }
+    guard.checkToken(headers)
+    // A standing GET stream would carry nothing of ours, and would keep its headers, the key among them, in memory.
+    if (method !== 'POST' && method !== 'DELETE') throw new Refusal(405, 'Method not allowed.')
+    const body = method === 'POST' ? await readJson(request, settings.maxBodyBytes) : undefined
+    await sessions.handle(request, response, body)
+  }
+
+  return (request, response) =>
+    route(request, response).catch((error) => {
+      if (!(error instanceof Refusal)) log('error', 'request_failed', { reason: messageOf(error) })
+      const refusal = error instanceof Refusal ? error : new Refusal(500, 'Internal error.', -32603)
+      const { status, message } = refusal
+      const routine = [400, 404, 405].includes(status)
+      log(routine ? 'debug' : 'warning', 'refused', { status, reason: message, peer: request.socket.remoteAddress })
+      if (response.headersSent) response.destroy()
+      else refuse(response, refusal)
+    })
+}
+
+function answerHealthCheck(response: ServerResponse, problem: string | undefined): void {
+  response.writeHead(problem ? 503 : 200, { 'content-type': 'text/plain' }).end(problem ?? 'ok')
+}
+
+function allowOrigin({ headers }: IncomingMessage, response: ServerResponse): void {
+  response.setHeader('access-control-allow-origin', headers.origin ?? '')
+  response.setHeader('access-control-allow-methods', 'POST, DELETE')
+  response.setHeader('access-control-allow-headers', headers['access-control-request-headers'] ?? '')
+  response.setHeader('access-control-expose-headers', 'mcp-session-id')
+  response.setHeader('vary', 'origin')
 }

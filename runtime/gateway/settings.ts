@@ -44,7 +44,7 @@ export interface Settings extends Numbers {
 
 /** A blank variable counts as unset, because that is how a compose file passes one on. */
 export function readSettings(env: NodeJS.ProcessEnv): Settings {
-  // A misspelt SSH_MCP_TOKEN would leave the gateway open. Kubernetes sets the others for a service named ssh-mcp.
+  // A mistyped SSH_MCP_TOKEN would leave the gateway open. Kubernetes sets the others for a service named ssh-mcp.
   const unknown = Object.keys(env).find((name) => /^SSH_MCP_(?!SERVICE_|PORT(_|$))/.test(name) && !PRESETS.has(name))
   if (unknown) throw new SettingError(`there is no setting ${unknown}`)
   const text = (name: string): string | undefined => env[name]?.trim() || undefined

@@ -1,8 +1,8 @@
 // The key commands on a throwaway mother, with a few keys and with many.
 // Usage: npm run bench -- keys [KEYS]
 import { randomBytes } from 'node:crypto'
-import { sshBlob } from '../../checks/image/wire.ts'
 import { AUTHORIZED_KEYS } from '../../runtime/shared/names.ts'
+import { sshBlob } from '../../runtime/shared/ssh-key.ts'
 import { startHost } from '../support/host.ts'
 
 const MANY = Number(process.argv[2] ?? 10_000)

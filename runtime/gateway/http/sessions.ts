@@ -1,11 +1,11 @@
+// MCP sessions: each has its own transport and server, and ends when it has been idle for too long.
 import { randomUUID } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js'
 import { isInitializeRequest, isJSONRPCRequest, type RequestId } from '@modelcontextprotocol/sdk/types.js'
-import { log } from '../log.ts'
-import type { Shared } from '../tool/run.ts'
+import type { Shared } from '../tool/server.ts'
 import { createServer } from '../tool/server.ts'
-import { Refusal } from './refusal.ts'
+import { Refusal } from './guard.ts'
 
 export interface Sessions {
   handle(request: IncomingMessage, response: ServerResponse, body: unknown): Promise<void>
@@ -19,7 +19,7 @@ interface Session {
   idsInUse: RequestId[]
 }
 
-/** Returns the function that lets go. */
+/** Returns the function that releases the id. */
 function hold(ids: RequestId[], id: RequestId): () => void {
   ids.push(id)
   return () => void ids.splice(ids.indexOf(id), 1)
@@ -77,11 +77,11 @@ async function startSession(id: string, shared: Shared, sessions: Map<string, Se
   transport.onclose = () => {
     clearTimeout(expiry)
     sessions.delete(id)
-    log('debug', 'session_closed', { sessions: sessions.size })
+    shared.log('debug', 'session_closed', { sessions: sessions.size })
   }
   const session: Session = { transport, touch, idsInUse: [] }
   sessions.set(id, session)
-  log('debug', 'session_opened', { sessions: sessions.size })
+  shared.log('debug', 'session_opened', { sessions: sessions.size })
 
   const server = createServer(shared, (requestId, cancelled) => {
     runningCalls++

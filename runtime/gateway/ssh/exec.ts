@@ -1,8 +1,10 @@
+// Runs one command over a connection, collects its output, and stops it when the call is aborted.
+
+import { StringDecoder } from 'node:string_decoder'
 import type { ClientChannel } from 'ssh2'
 import { messageOf } from '../../shared/errors.ts'
 import { Failure } from '../failure.ts'
 import type { Connection } from './login.ts'
-import { CappedOutput } from './output.ts'
 import { sendSignal } from './protocol.ts'
 
 interface Output {
@@ -52,7 +54,7 @@ export function execute(
       const output = outputOf(stdout, stderr, ended && !signal.aborted)
       if (signal.aborted)
         reject(
-          stopped(signal.reason, fateOf(channel !== undefined, exit, ended), {
+          stopped(signal.reason, describeState(channel !== undefined, exit, ended), {
             ...exit,
             ...output,
             may_still_run: !ended,
@@ -110,18 +112,74 @@ function notStarted(error: Error, lost: boolean): Failure {
 function cutOff(exit: Exit | undefined, output: Output): Failure {
   const message = exit
     ? 'The connection was lost after the command exited, so its output may be incomplete.'
-    : 'The connection ended before the host told how the command did. The command may still be running.'
+    : 'The connection ended before the host reported an exit code. The command may still be running.'
   return new Failure('execution_failed', message, { ...exit, ...output, may_still_run: !exit })
 }
 
-function stopped(reason: unknown, fate: string, details: object): Failure {
-  if (reason instanceof Failure) return new Failure(reason.code, `${reason.message} ${fate}`, details)
-  return new Failure('execution_failed', `The call was cancelled. ${fate}`, details)
+function stopped(reason: unknown, state: string, details: object): Failure {
+  if (reason instanceof Failure) return new Failure(reason.code, `${reason.message} ${state}`, details)
+  return new Failure('execution_failed', `The call was cancelled. ${state}`, details)
 }
 
-function fateOf(started: boolean, exit: Exit | undefined, ended: boolean): string {
+function describeState(started: boolean, exit: Exit | undefined, ended: boolean): string {
   if (ended) return 'It was signalled, and has ended.'
   if (exit) return 'It has exited, but a process that it started holds its output open and may still be running.'
   if (started) return 'It was signalled, but no exit followed, so it may still be running.'
   return 'The host has stopped answering, and the command may still be running.'
+}
+
+// Enough for the line that says how much was cut.
+const NOTE_ROOM = 64
+
+/** Keeps a stream's start and end in a fixed amount of memory. */
+export class CappedOutput {
+  /** Of the whole stream. */
+  bytes = 0
+  /** Grows to the cap. From then on, its second half is a ring of the latest bytes. */
+  private kept = Buffer.alloc(0)
+  private readonly half: number
+
+  constructor(private readonly cap: number) {
+    this.half = Math.floor(cap / 2)
+  }
+
+  get truncated(): boolean {
+    return this.bytes > this.cap
+  }
+
+  add(chunk: Buffer): void {
+    const needed = Math.min(this.cap, this.bytes + chunk.length)
+    if (needed > this.kept.length) this.kept = Buffer.concat([this.kept], Math.min(this.cap, needed * 2))
+    for (let done = 0; done < chunk.length; ) {
+      const copied = chunk.copy(this.kept, this.position(), done)
+      done += copied
+      this.bytes += copied
+    }
+  }
+
+  /** A stream that did not end may stop inside a character, which is then left out. */
+  text(ended: boolean): string {
+    const decode = (bytes: Buffer): string => (ended ? bytes.toString() : wholeCharacters(bytes).toString())
+    if (!this.truncated) return decode(this.kept.subarray(0, this.bytes))
+
+    const head = wholeCharacters(this.kept.subarray(0, this.half - NOTE_ROOM))
+    const oldest = this.position()
+    const ring = Buffer.concat([this.kept.subarray(oldest), this.kept.subarray(this.half, oldest)])
+    const tail = ring.subarray(Math.max(0, ring.subarray(0, 4).findIndex(startsCharacter)))
+    return `${head}\n[output truncated: ${this.bytes - head.length - tail.length} bytes cut]\n${decode(tail)}`
+  }
+
+  private position(): number {
+    return this.bytes < this.cap ? this.bytes : this.half + ((this.bytes - this.cap) % (this.cap - this.half))
+  }
+}
+
+function startsCharacter(byte: number): boolean {
+  return (byte & 0xc0) !== 0x80
+}
+
+function wholeCharacters(bytes: Buffer): Buffer {
+  const last = bytes.findLastIndex(startsCharacter)
+  const unfinished = last >= 0 && new StringDecoder().write(bytes.subarray(last)) === ''
+  return unfinished ? bytes.subarray(0, last) : bytes
 }

@@ -2,8 +2,13 @@
 import { Socket } from 'node:net'
 import ssh2, { type Client, type ServerHostKeyAlgorithm } from 'ssh2'
 import type { Identity } from '../keys/identity.ts'
-import type { Target } from '../target.ts'
 import { acknowledgeAtOnce, signWithoutAsking, skipOtherHostKeys } from './protocol.ts'
+
+export interface Target {
+  host: string
+  port: number
+  username: string
+}
 
 export interface Connection {
   client: Client
@@ -33,8 +38,8 @@ class OneKeyAgent extends ssh2.BaseAgent<string> {
 }
 
 export class KeyRefused extends Error {}
-/** The host closed the connection without a word of SSH, as sshd does when too many are logging in. */
-export class TurnedAway extends Error {}
+/** The host closed the connection before SSH began, as sshd does when too many are logging in. */
+export class DroppedEarly extends Error {}
 
 export async function login(
   target: Target,
@@ -72,7 +77,7 @@ function start(
     let trusted: Promise<void> | undefined
     const fail = (error: Error): void => {
       const dropped = !spokeSsh && /before handshake|ECONNRESET|EPIPE/.test(error?.message)
-      reject(dropped ? new TurnedAway('the host closed the connection before SSH began') : error)
+      reject(dropped ? new DroppedEarly('the host closed the connection before SSH began') : error)
       socket.destroy()
     }
     // A connection can fail more than once, so the listener stays.

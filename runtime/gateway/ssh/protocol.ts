@@ -1,4 +1,4 @@
-// All that reaches past ssh2's public interface. Tests against sshd cover it.
+// Everything that uses ssh2's private fields. Tests against sshd cover it.
 import type { Socket } from 'node:net'
 import type { Client, ClientChannel } from 'ssh2'
 import type { Identity } from '../keys/identity.ts'
@@ -38,7 +38,7 @@ export function signWithoutAsking(client: Client, identity: Identity): void {
   client.once('ready', () => Reflect.deleteProperty(protocol, 'authPK'))
 }
 
-/** ssh2 has an OpenSSH host prove its other keys after each login. We use none, so it must not know the host's make. */
+/** ssh2 has an OpenSSH host prove its other keys after each login. We use none, so it must not know that the host is OpenSSH. */
 export function skipOtherHostKeys(client: Client): void {
   client.once('ready', () => Object.assign(client, { _remoteVer: '' }))
 }

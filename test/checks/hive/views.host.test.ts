@@ -245,7 +245,7 @@ describe("a node's key", () => {
 })
 
 // These change the hive, so they come last.
-describe('a mother that is not as we made her', () => {
+describe('a mother host that somebody has changed', () => {
   test('foreign capabilities of any shape, and old costs with NULL in every column, are shown', async () => {
     await host.sql(`
       SET session_replication_role = replica;

@@ -4,7 +4,7 @@ import { beforeAll, expect, test } from 'vitest'
 import { checkImage } from '../../../checks/image/raw.ts'
 import { judge } from '../../../checks/image/report.ts'
 import { checkTree } from '../../../checks/image/tree.ts'
-import { sshBlob } from '../../../checks/image/wire.ts'
+import { sshBlob } from '../../../runtime/shared/ssh-key.ts'
 import { diskScript, MIB, SEED_AT, sh } from '../../provision/seed/media/disks.ts'
 import { HOST_ENV, ROOT } from '../../support/images.ts'
 import { keysIn } from './keys.ts'
@@ -89,7 +89,7 @@ test('a tree fails with the path and line of each key, also in compressed files 
   expect(guard('tree', '--allow', fingerprintOf('key')).status).toBe(0)
 })
 
-test('what can not be read or unpacked in a tree is no pass, until it is skipped', async () => {
+test('what can not be read or unpacked in a tree fails the check, until it is skipped', async () => {
   sh(`mkdir -p shut/folder; gzip <other | head -c 99 >shut/cut.gz; printf 'hsqs' >shut/root.sfs; gzip <key | gzip >shut/twice.gz
     touch shut/file; chmod 0 shut/file shut/folder; chmod 755 .`)
   process.seteuid(65534)
@@ -124,13 +124,13 @@ test('a deleted key still fails the image, and the command says where', () => {
   expect(stdout).toContain(`disk.img, partition 3, byte ${readFileSync('disk.img').indexOf(key)}:`)
 })
 
-test('an empty tree or image is no pass', () => {
+test('an empty tree or image fails the check', () => {
   sh('mkdir nothing && touch nothing.img')
   for (const path of ['nothing', 'nothing.img'])
     expect(guard(path)).toMatchObject({ status: 1, stderr: expect.stringContaining('is empty') })
 })
 
-test('a key file in two pieces is no pass', async () => {
+test('a key file in two pieces fails the check', async () => {
   const rsa = readFileSync('other')
   writeFileSync(
     'split.img',
@@ -156,7 +156,7 @@ test.each([
   ['LUKS', 'a partition', 2 * MIB, 'LUKS\xba\xbe\0\x02'],
   ['btrfs', 'a partition', 2 * MIB + 65_600, '_BHRfS_M'],
   ['xz', 'a partition', 2 * MIB, '\xfd7zXZ\0'],
-])('the signature of %s in %s is no pass', async (kind, _, offset, signature) => {
+])('the signature of %s in %s fails the check', async (kind, _, offset, signature) => {
   sh(diskScript('disk.img', 'mbr', ''))
   patch('disk.img', offset, signature)
   expect(await image('disk.img')).toMatchObject({

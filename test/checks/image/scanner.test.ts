@@ -1,8 +1,8 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { parseSparseMap } from '../../../checks/image/holes.ts'
 import { AFTER, BEFORE } from '../../../checks/image/markers.ts'
+import { parseSparseMap } from '../../../checks/image/raw.ts'
 import { WINDOW_SIZE } from '../../../checks/image/scanner.ts'
 import { keysIn, pemKey } from './keys.ts'
 
@@ -10,11 +10,11 @@ const RSA = { modulusLength: 1024 }
 const LOCKED = { cipher: 'aes-128-cbc', passphrase: 'secret' }
 const plain = pemKey('rsa', RSA, { type: 'pkcs1' })
 const locked = pemKey('rsa', RSA, { type: 'pkcs1', ...LOCKED })
-const eachLine = (dress) => (key) => key.trim().split('\n').map(dress).join('\n')
+const eachLine = (wrap) => (key) => key.trim().split('\n').map(wrap).join('\n')
 const base64 = (text) => Buffer.from(text).toString('base64')
 const block = (label, body) => `-----BEGIN ${label}PRIVATE KEY-----\n${body}\n-----END ${label}PRIVATE KEY-----\n`
 
-const SPELLINGS = {
+const ENCODINGS = {
   CRLF: (key) => key.replaceAll('\n', '\r\n'),
   'a BOM and no last newline': (key) => `\ufeff${key.trim()}`,
   'UTF-16': (key) => Buffer.from(`\ufeff${key}`, 'utf16le'),
@@ -41,9 +41,9 @@ describe.each([
   ['encrypted', locked],
   ['short', pemKey('ed25519')],
 ])('a %s key', (_, key) => {
-  test.each(Object.keys(SPELLINGS))('has the same fingerprint as %s', async (spelling) => {
+  test.each(Object.keys(ENCODINGS))('has the same fingerprint as %s', async (encoding) => {
     const [{ fingerprint }] = await keysIn(key)
-    expect(await keysIn(SPELLINGS[spelling](key))).toMatchObject([{ fingerprint }])
+    expect(await keysIn(ENCODINGS[encoding](key))).toMatchObject([{ fingerprint }])
   })
 })
 
@@ -68,7 +68,7 @@ test.each([
   ['a shortened encrypted example', locked.split('\n').toSpliced(6, 9, '...').join('\n')],
   ['a public key', generateKeyPairSync('ed25519').publicKey.export({ type: 'spki', format: 'pem' })],
   ['a pattern in a program', 'PuTTY-User-Key-File-%d: %s\nPublic-Lines: %d\nPrivate-Lines: %d'],
-])('%s is no finding', async (_, text) => {
+])('%s is not reported', async (_, text) => {
   expect(await keysIn(text)).toEqual([])
 })
 

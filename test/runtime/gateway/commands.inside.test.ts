@@ -149,7 +149,7 @@ describe.concurrent('what does not end by itself', () => {
     }
   })
 
-  test('a connection that is lost under a command is no success', async () => {
+  test('a connection that is lost under a command fails the call', async () => {
     const result = await session.run('echo partial; sleep 0.3; kill -9 $PPID')
     expect(result).toMatchObject({ ok: false, error: { code: 'execution_failed' }, may_still_run: true })
   })

@@ -79,7 +79,7 @@ test.each([
   expect(await send(gateway, options)).toMatchObject({ status, body: expect.stringMatching(body) })
 })
 
-test("on an open bind, a container's name is a good Host, and a bad token gets 403", async () => {
+test("on an open bind, a container's name is an accepted Host, and a bad token gets 403", async () => {
   const exposed = await startGateway({ HOST: '0.0.0.0', SSH_MCP_TOKEN: 'right' })
   expect(await statusWith(exposed, { host: 'ssh-mcp:8080', authorization: 'Bearer right' })).toBe(200)
   expect(await statusWith(exposed, { authorization: 'Bearer right', origin: 'http://site.example' })).toBe(403)
@@ -88,7 +88,7 @@ test("on an open bind, a container's name is a good Host, and a bad token gets 4
   expect((await send(exposed, { method: 'GET', path: '/readyz' })).status).toBe(200)
 })
 
-test('lists of hosts and origins are kept to, and a refused initialize takes no session', async () => {
+test('lists of hosts and origins are enforced, and a refused initialize takes no session', async () => {
   const lists = { SSH_MCP_ALLOWED_HOSTS: 'ssh-mcp', SSH_MCP_ALLOWED_ORIGINS: 'https://chat.example' }
   const listed = await startGateway({ HOST: '0.0.0.0', SSH_MCP_MAX_SESSIONS: '1', ...lists })
   const headers = { host: 'SSH-MCP:8080', origin: 'https://chat.example' }

@@ -88,6 +88,12 @@ test('ed25519 works in PKCS#8, and a passphrase also as UTF-8 bytes', async () =
   expect((await whoami(base64(locked), Buffer.from(PASSPHRASE).toString('latin1'))).stdout).toBe('ann\n')
 })
 
+test('an ECDSA key works when its file holds a compressed point', async () => {
+  const input = authorized('-t', 'ecdsa', '-m', 'PEM').text
+  const compressed = execFileSync('openssl', ['ec', '-conv_form', 'compressed'], { input, stdio: 'pipe' })
+  expect((await whoami(base64(compressed))).stdout).toBe('ann\n')
+})
+
 test('a key works with a BOM, CRLF and no last newline, and in wrapped base64', async () => {
   for (const text of [user.key.text, pkcs8Ed25519()]) {
     const header = base64(`\uFEFF${text.trim().replaceAll('\n', '\r\n')}`).replace(/.{76}/g, '$& ')

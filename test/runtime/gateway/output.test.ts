@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { CappedOutput } from '../../../runtime/gateway/ssh/output.ts'
+import { CappedOutput } from '../../../runtime/gateway/ssh/exec.ts'
 
 function feed(bytes, cap, chunkSize) {
   const output = new CappedOutput(cap)

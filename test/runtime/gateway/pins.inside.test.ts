@@ -1,7 +1,10 @@
 import { execFile, spawnSync } from 'node:child_process'
 import {
+  chmodSync,
   chownSync,
   existsSync,
+  lchownSync,
+  lstatSync,
   mkdirSync,
   readdirSync,
   readFileSync,
@@ -15,9 +18,8 @@ import { dirname } from 'node:path'
 import { promisify } from 'node:util'
 import ssh2 from 'ssh2'
 import { beforeAll, beforeEach, expect, test } from 'vitest'
-import { setLogLevel } from '../../../runtime/gateway/log.ts'
-import { readPinFile } from '../../../runtime/gateway/pins/file.ts'
-import { openPinStore } from '../../../runtime/gateway/pins/store.ts'
+import { openPinStore, readPinFile } from '../../../runtime/gateway/pins.ts'
+import { HOST_ENV, ROOT } from '../../support/images.ts'
 import { addUser, BUNDLE, connectAs, fingerprint, listen, makeKey, scratch, startGateway, startSshd } from './rig.ts'
 
 let keys = null
@@ -103,10 +105,9 @@ test('a host that shows a key without holding it is not pinned', async () => {
 })
 
 test('writers that do not know of each other lose no pin, and agree on one key for a host', async () => {
-  setLogLevel('error')
   store({ 'gone:22': 'SHA256:x' })
   const forgetting = promisify(execFile)(process.execPath, [BUNDLE, 'pins', 'forget', 'GONE', '--store', gateway.store])
-  const stores = [0, 1, 2].map(() => openPinStore(gateway.store))
+  const stores = [0, 1, 2].map(() => openPinStore(gateway.store, () => {}))
   const standing = await Promise.all(stores.map((pins, index) => pins.pinFirst('contested:22', `SHA256:${index}`)))
   await Promise.all([
     forgetting,
@@ -122,7 +123,7 @@ test('a lock that a crash left behind is taken over', async () => {
   expect((await session.run('true')).ok).toBe(true)
 })
 
-test("root's forget leaves the file to the service, and says when there is nothing to forget", () => {
+test("root's forget keeps the file's owner and mode, and says when there is nothing to forget", () => {
   const path = `${scratch()}/pins.json`
   writeFileSync(path, '{"a:22": "SHA256:x"}', { mode: 0o640 })
   for (const owned of [path, dirname(path)]) chownSync(owned, user.uid, 100)
@@ -135,13 +136,87 @@ test("root's forget leaves the file to the service, and says when there is nothi
   expect(pinsCommand('forget').status).toBe(2)
 })
 
+const PINS = '{"a:22": "SHA256:x", "b:22": "SHA256:y"}'
+
+/** A folder with a pin file, which only its owner can enter. */
+function folderOf(uid) {
+  const folder = scratch()
+  writeFileSync(`${folder}/pins.json`, PINS)
+  for (const path of [folder, `${folder}/pins.json`]) chownSync(path, uid, 100)
+  return folder
+}
+
+function plant(link, target) {
+  symlinkSync(target, link)
+  lchownSync(link, user.uid, 100)
+}
+
+test("root's forget keeps a link to the service's own file, and changes that file", () => {
+  const folder = folderOf(user.uid)
+  plant(`${folder}/link.json`, 'pins.json')
+  expect(pinsCommand('forget', 'a', '--store', `${folder}/link.json`).status).toBe(0)
+  expect(lstatSync(`${folder}/link.json`).isSymbolicLink()).toBe(true)
+  expect(readPinFile(`${folder}/pins.json`)).toEqual({ 'b:22': 'SHA256:y' })
+})
+
+test("a link that the service planted never leads to root's files, wherever in the path it is", () => {
+  const [own, roots, shared] = [folderOf(user.uid), folderOf(0), scratch()]
+  chmodSync(shared, 0o1777)
+  plant(`${own}/file`, `${roots}/pins.json`)
+  plant(`${own}/folder`, roots)
+  plant(`${shared}/folder`, roots)
+  symlinkSync(`${own}/file`, `${shared}/by-root`)
+  for (const path of [`${own}/file`, `${own}/folder/pins.json`, `${shared}/folder/pins.json`, `${shared}/by-root`]) {
+    for (const args of [['list'], ['forget', 'a']]) {
+      const refused = { status: 1, stdout: '', stderr: expect.stringContaining('EACCES') }
+      expect(pinsCommand(...args, '--store', path)).toMatchObject(refused)
+    }
+  }
+  expect(readFileSync(`${roots}/pins.json`, 'utf8')).toBe(PINS)
+  expect(readdirSync(roots)).toEqual(['pins.json'])
+})
+
+test("npm run gateway -- pins works from the sources, with the rights of the folder's owner", () => {
+  const [own, roots] = [folderOf(user.uid), folderOf(0)]
+  plant(`${own}/link.json`, `${roots}/pins.json`)
+  const fromSources = (...args) =>
+    spawnSync('npm', ['run', '--silent', 'gateway', '--', 'pins', ...args], {
+      cwd: ROOT,
+      env: HOST_ENV,
+      encoding: 'utf8',
+    })
+  expect(fromSources('forget', 'a', '--store', `${own}/pins.json`).status).toBe(0)
+  expect(JSON.parse(fromSources('list', '--json', '--store', `${own}/pins.json`).stdout)).toEqual({
+    'b:22': 'SHA256:y',
+  })
+  expect(fromSources('list', '--store', `${own}/link.json`)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('EACCES'),
+  })
+})
+
+test.each([
+  ['--help', 0, /SSH_MCP_TOKEN.*Example:/s],
+  ['--version', 0, /^\d+\.\d+\.\d+\n$/],
+  ['help pins', 0, /list.*forget.*Example:/s],
+  ['pins help list', 0, /--json.*Example:\n {2}ssh-mcp pins list/s],
+  ['pins forget --help', 0, /--store.*Example:\n {2}ssh-mcp pins forget/s],
+  ['--port 1', 2, /unknown option '--port'/],
+  ['pins', 2, /Usage: ssh-mcp pins/],
+  ['pins list a', 2, /too many arguments/],
+  ['pins forget a --json', 2, /unknown option '--json'/],
+])('ssh-mcp %s exits with %i', (words, status, text) => {
+  const result = spawnSync(process.execPath, [BUNDLE, ...words.split(' ')], { encoding: 'utf8' })
+  expect(result).toMatchObject({ status, [status ? 'stderr' : 'stdout']: expect.stringMatching(text) })
+})
+
 test('a pin that cannot be saved stops the call', async () => {
   const unprivileged = await startGateway({ HOST_KEY_STORE_PATH: '/etc/pins.json' }, undefined, { uid: user.uid })
   const { error } = await (await connectAs(unprivileged, user, sshd)).run('true')
   expect(error.message).toContain('cannot be saved in the pin file /etc/pins.json')
 })
 
-test('a pin file that is a link to nowhere is no empty store', () => {
+test('a pin file that is a link to nowhere does not count as empty', () => {
   const link = `${scratch()}/pins.json`
   symlinkSync('/unmounted/pins.json', link)
   expect(() => readPinFile(link)).toThrow('cannot be read')

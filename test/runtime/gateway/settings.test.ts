@@ -1,7 +1,7 @@
 import { homedir } from 'node:os'
 import { expect, test } from 'vitest'
+import { pinName } from '../../../runtime/gateway/pins.ts'
 import { readSettings } from '../../../runtime/gateway/settings.ts'
-import { pinName } from '../../../runtime/gateway/target.ts'
 
 test('the defaults are loopback, no reuse, and a store in the home folder, also for blank variables', () => {
   expect(readSettings({ HOST: '', PORT: ' ', SSH_MCP_TOKEN: '' })).toMatchObject({
