@@ -1,4 +1,4 @@
-import type * as z from 'zod/mini'
+import type * as z from 'zod'
 import { EXIT, UsageError } from '../../provision/cli/command.ts'
 import { sumCosts } from '../../runtime/hive/costs.ts'
 import { listNodes } from '../../runtime/hive/nodes.ts'
@@ -54,7 +54,7 @@ export async function showView([name = '', ...others]: string[], flags: Flags): 
   }
 }
 
-function questionOf<Schema extends z.ZodMiniObject>(
+function questionOf<Schema extends z.ZodObject>(
   schema: Schema,
   flags: Flags,
   view: string,

@@ -1,7 +1,7 @@
 // The forced command: all that a key can make mother do.
 import { CALLER_VARIABLE, type Caller, callerArguments, logRejection, parseCaller } from '../bridge/caller.ts'
 import { readCostReports, storeCosts } from '../bridge/cost-report.ts'
-import { withDatabase } from '../bridge/database.ts'
+import type { HiveDatabase } from '../bridge/database.ts'
 import { serveDirect } from '../bridge/direct.ts'
 import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
@@ -12,26 +12,26 @@ import { MCP_HOST, REGISTRY } from '../shared/names.ts'
 import { isForeignProgram } from '../shared/system.ts'
 
 export function main(args: string[]): Promise<never> {
-  return runProgram(() => {
+  return runProgram((database) => {
     const caller = parseCaller(args.join(' '))
     return caller
-      ? route(caller, process.env.SSH_ORIGINAL_COMMAND ?? '')
+      ? route(database, caller, process.env.SSH_ORIGINAL_COMMAND ?? '')
       : reject(['colibri-mcp-ssh', ...args].join(' '))
   })
 }
 
-async function route(caller: Caller, command: string): Promise<boolean> {
+async function route(database: HiveDatabase, caller: Caller, command: string): Promise<boolean> {
   switch (command) {
     case '':
-      await serveMcp(toolboxFor(caller))
+      await serveMcp(toolboxFor(database, caller))
       return true
     case 'tools':
-      await printTools(toolboxFor(caller))
+      await printTools(toolboxFor(database, caller))
       return true
     case 'node_register':
-      return serveDirect(registerTool(caller))
+      return serveDirect(registerTool(database, caller))
     case 'report-task-cost':
-      process.stdout.write(`INSERT 0 ${await storeCosts(caller, await readCostReports(process.stdin))}\n`)
+      process.stdout.write(`INSERT 0 ${await storeCosts(database, caller, await readCostReports(process.stdin))}\n`)
       return true
     default:
       return reject(command)
@@ -44,9 +44,9 @@ function reject(command: string): never {
 }
 
 /** What a caller over SSH may use: registration and the hosted servers, and nothing that reads the hive. */
-function toolboxFor(caller: Caller): Toolbox {
+function toolboxFor(database: HiveDatabase, caller: Caller): Toolbox {
   return new Toolbox({
-    builtIn: [registerTool(caller)],
+    builtIn: [registerTool(database, caller)],
     hosting: {
       registryPath: REGISTRY,
       alsoHost: isForeignProgram(MCP_HOST) ? { 'colibri-mcp': { command: MCP_HOST } } : {},
@@ -59,7 +59,7 @@ function toolboxFor(caller: Caller): Toolbox {
       }
       if (!caller.key) return
       try {
-        await withDatabase((client) => client.query('SELECT colibri_admit($1, $2)', [caller.key, !listing]))
+        await database.use((client) => client.query('SELECT colibri_admit($1, $2)', [caller.key, !listing]))
       } catch (error) {
         // The list is harmless, and an operator needs it most when the database is broken.
         if (!listing || (error as RpcError).code === RPC.keyRefused) throw error

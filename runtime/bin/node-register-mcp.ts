@@ -1,23 +1,26 @@
 // The registration tool by itself: by hand, or as a server of another MCP host.
+import { Command } from 'commander'
 import { CALLER_VARIABLE, parseCaller } from '../bridge/caller.ts'
 import { serveDirect } from '../bridge/direct.ts'
 import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
 
-const HELP = `Usage: node-register-mcp < REQUEST
+const EXAMPLE = `
+Example:
+  echo '{"jsonrpc":"2.0","id":1,"method":"tools/call",
+    "params":{"name":"node_register","arguments":{"hostname":"sample"}}}' | node-register-mcp`
 
-Answers a JSON-RPC call of node_register, such as:
-{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"node_register","arguments":{"hostname":"sample"}}}`
-
-export async function main(args: string[]): Promise<void> {
-  if (args.length > 0) {
-    const asked = args[0] === '--help'
-    console[asked ? 'log' : 'error'](HELP)
-    process.exit(asked ? 0 : 2)
-  }
-  await runProgram(() => {
+export function main(args: string[]): Promise<never> {
+  new Command('node-register-mcp')
+    .usage('< REQUEST')
+    .description('Answers a JSON-RPC call of node_register.')
+    .addHelpText('after', EXAMPLE)
+    .showHelpAfterError()
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
+    .parse(args, { from: 'user' })
+  return runProgram((database) => {
     const caller = parseCaller(process.env[CALLER_VARIABLE] ?? '')
     if (!caller) throw new Error(`${CALLER_VARIABLE} names no caller`)
-    return serveDirect(registerTool(caller))
+    return serveDirect(registerTool(database, caller))
   })
 }

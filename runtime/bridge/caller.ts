@@ -1,3 +1,4 @@
+// Who is calling the bridge, and the log of rejected calls.
 import { execFileSync, spawnSync } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
 import { basename } from 'node:path'

@@ -1,37 +1,33 @@
-// What a cost report must look like. A node checks this too, before it keeps a report for later.
-import { type Frame, parseFrame, readFrames } from '../mcp/framing.ts'
-import { isObject } from '../mcp/json-rpc.ts'
+// Reading, checking and storing cost reports. A node checks them too, before it keeps them for later.
+import * as z from 'zod'
+import { type Frame, isObject, parseFrame, readFrames } from '../mcp/json-rpc.ts'
 import { RPC, RpcError } from '../shared/errors.ts'
-import { checkRules, optional, rule } from '../shared/validate.ts'
+import { checkFields } from '../shared/validate.ts'
 import type { Caller } from './caller.ts'
-import { withDatabase } from './database.ts'
-import { hostname, isWholeNumber, shortText, storableJson } from './values.ts'
+import type { HiveDatabase } from './database.ts'
+import { hostname, shortText, storableJson, wholeNumber } from './values.ts'
 
 const MAX_BATCH_BYTES = 8 * 1024 * 1024
 
 const MONEY_RULE = 'must be a number of dollars from 0 to 1e9, with up to 64 decimals'
+const ID_RULE = 'must be a string of at most 200 characters, or a whole number'
 const TIME_RULE = 'must be a date and time with its zone, such as 2027-01-02T15:04:05Z'
 const DECIMAL = /^\d{1,20}(\.\d{1,64})?([eE][+-]?\d{1,2})?$/
 const TIMESTAMP =
   /^([1-9]\d{3}-\d\d-\d\d)[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)$/i
 
 const text = shortText(200)
-const count = rule<number>('must be a whole number, 0 or more', (value) => isWholeNumber(value, 0))
-const id = rule<string | number>(
-  `${text.demand}, or a whole number`,
-  (value) => text.accepts(value) || Number.isSafeInteger(value),
-)
-const money = rule<number | string>(
-  MONEY_RULE,
-  (value) =>
-    (typeof value === 'number' || typeof value === 'string') && DECIMAL.test(String(value)) && Number(value) <= 1e9,
-)
-const timestamp = rule<string>(TIME_RULE, (value) => {
-  const day = typeof value === 'string' ? TIMESTAMP.exec(value)?.[1] : undefined
+const count = wholeNumber('must be a whole number, 0 or more', 0)
+const id = z.union([shortText(200, ID_RULE), z.int(ID_RULE)], ID_RULE)
+const money = z
+  .union([z.number(), z.string()], MONEY_RULE)
+  .refine((value) => DECIMAL.test(String(value)) && Number(value) <= 1e9, MONEY_RULE)
+const timestamp = z.string(TIME_RULE).refine((value) => {
+  const day = TIMESTAMP.exec(value)?.[1]
   return day !== undefined && new Date(day).toJSON()?.startsWith(day)
-})
+}, TIME_RULE)
 
-const COST_REPORT = {
+const COST_REPORT = z.object({
   node_hostname: hostname,
   task_id: id,
   provider: text,
@@ -39,19 +35,19 @@ const COST_REPORT = {
   input_tokens: count,
   output_tokens: count,
   cost_usd: money,
-  cost: optional(money),
-  success: rule<boolean>('must be true or false', (value) => typeof value === 'boolean'),
-  cache_read_tokens: optional(count),
-  cache_write_tokens: optional(count),
-  finished_at: optional(timestamp),
-  screenshot_uuid: optional(text),
-  machine_id: optional(shortText(128)),
-  report_id: optional(id),
-}
+  cost: money.nullish(),
+  success: z.boolean('must be true or false'),
+  cache_read_tokens: count.nullish(),
+  cache_write_tokens: count.nullish(),
+  finished_at: timestamp.nullish(),
+  screenshot_uuid: text.nullish(),
+  machine_id: shortText(128).nullish(),
+  report_id: id.nullish(),
+})
 
 export function checkCostReport(report: unknown): void {
   if (!isObject(report)) throw new RpcError(RPC.invalidParams, 'a report must be a JSON object')
-  const { cost_usd, cost } = checkRules(COST_REPORT, { ...report, cost_usd: report.cost_usd ?? report.cost })
+  const { cost_usd, cost } = checkFields(COST_REPORT, { ...report, cost_usd: report.cost_usd ?? report.cost })
   if (Number(cost ?? cost_usd) !== Number(cost_usd)) {
     throw new RpcError(RPC.invalidParams, 'cost: differs from cost_usd, which is another name for it')
   }
@@ -75,7 +71,7 @@ export async function readCostReports(
     try {
       const frame = complete(given)
       const parsed = parseFrame(frame)
-      // Mended first: dropping a NUL can turn an unknown field into a known one.
+      // Cleaned first: dropping a NUL can turn an unknown field into a known one.
       const storable = storableJson(frame.text)
       checkCostReport(storable === frame.text ? parsed : JSON.parse(storable))
       checkDigits(storable)
@@ -96,9 +92,9 @@ export async function readCostReports(
 const REPORTS_A_STATEMENT = 1000
 
 /** Stores all of the checked reports or none, and returns how many were new. */
-export function storeCosts(caller: Caller, reports: string[]): Promise<number> {
+export function storeCosts(database: HiveDatabase, caller: Caller, reports: string[]): Promise<number> {
   const transaction = caller.probe ? 'ROLLBACK' : reports.length > REPORTS_A_STATEMENT ? 'COMMIT' : undefined
-  return withDatabase(async (client) => {
+  return database.use(async (client) => {
     let added = 0
     for (let start = 0; start < reports.length; start += REPORTS_A_STATEMENT) {
       const batch = `[${reports.slice(start, start + REPORTS_A_STATEMENT)}]`

@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import pg from 'pg'
-import { codeOf, messageOf, RPC, RpcError } from '../shared/errors.ts'
+import { codeOf, messageOf, RPC, RpcError, type Unavailable } from '../shared/errors.ts'
 import { ACCOUNT, DATABASE } from '../shared/names.ts'
 import { withTimeout } from '../shared/timeout.ts'
 import { logRejection } from './caller.ts'
@@ -14,52 +15,52 @@ const TURN_SECONDS = 5
 
 const TOO_MANY_CONNECTIONS = '53300'
 const KEY_REFUSED = 'CB001'
+const NOT_LISTENING: unknown[] = ['ENOENT', 'ECONNREFUSED']
 
-let pool: pg.Pool | undefined
-let lastCall: Promise<unknown> = Promise.resolve()
+/** The hive's database. It connects on first use. */
+export class HiveDatabase {
+  private pool: pg.Pool | undefined
+  private lastCall: Promise<unknown> = Promise.resolve()
 
-/**
- * Runs `work` on the hive's database, one call at a time and in the order of asking.
- * A single statement commits by itself; with `transaction`, all of `work` commits or rolls back as one.
- */
-export function withDatabase<Result>(
-  work: (client: pg.ClientBase) => Promise<Result>,
-  transaction?: 'COMMIT' | 'ROLLBACK',
-): Promise<Result> {
-  const call = lastCall.then(async () => {
-    const client = await connect()
-    try {
-      if (transaction) await client.query('BEGIN')
-      const result = await work(client)
-      if (transaction) await client.query(transaction)
-      client.release()
-      return result
-    } catch (error) {
-      client.release(true)
-      const explained = explain(error)
-      if (explained.code === RPC.keyRefused) logRejection(explained.message)
-      throw explained
-    }
-  })
-  lastCall = call.catch(() => {})
-  return call
+  /**
+   * Runs `work`, one call at a time and in the order of asking.
+   * A single statement commits by itself; with `transaction`, all of `work` commits or rolls back as one.
+   */
+  use<Result>(work: (client: pg.ClientBase) => Promise<Result>, transaction?: 'COMMIT' | 'ROLLBACK'): Promise<Result> {
+    const call = this.lastCall.then(async () => {
+      this.pool ??= createPool()
+      const client = await connect(this.pool)
+      try {
+        if (transaction) await client.query('BEGIN')
+        const result = await work(client)
+        if (transaction) await client.query(transaction)
+        client.release()
+        return result
+      } catch (error) {
+        client.release(true)
+        const explained = explain(error)
+        if (explained.code === RPC.keyRefused) logRejection(explained.message)
+        throw explained
+      }
+    })
+    this.lastCall = call.catch(() => {})
+    return call
+  }
+
+  /** Without this, PostgreSQL logs a lost connection. The message is written at once, so nobody needs to wait. */
+  close(): void {
+    void this.pool?.end()
+  }
 }
 
-/** Says goodbye to PostgreSQL, which otherwise logs a lost connection. */
-export function closeDatabase(): void {
-  // The goodbye is written at once, and nobody needs to wait for the answer.
-  void pool?.end()
-}
-
-async function connect(): Promise<pg.PoolClient> {
-  const pool = currentPool()
+async function connect(pool: pg.Pool): Promise<pg.PoolClient> {
   const deadline = Date.now() + SLOT_WAIT_MS
   for (let pause = 25; ; pause = Math.min(2 * pause, 1000)) {
     try {
       return await borrow(pool)
     } catch (error) {
       if (codeOf(error) !== TOO_MANY_CONNECTIONS || Date.now() > deadline) throw explain(error)
-      await new Promise((resolve) => setTimeout(resolve, pause * (0.5 + Math.random())))
+      await sleep(pause * (0.5 + Math.random()))
     }
   }
 }
@@ -72,11 +73,6 @@ function borrow(pool: pg.Pool): Promise<pg.PoolClient> {
     borrowing.then((client) => client.release()).catch(() => {})
     throw error
   })
-}
-
-function currentPool(): pg.Pool {
-  pool ??= createPool()
-  return pool
 }
 
 function createPool(): pg.Pool {
@@ -108,11 +104,13 @@ function explain(error: unknown): RpcError {
   const state = error instanceof pg.DatabaseError ? (error.code ?? '') : undefined
   const message = messageOf(error)
   if (state === KEY_REFUSED) return new RpcError(RPC.keyRefused, `rejected: ${message}`)
+  const data: Unavailable = { postgres: NOT_LISTENING.includes(codeOf(error)) ? 'stopped' : 'busy' }
+  // Nodes of release 0.1.0 read the system's error code from the message.
   if (state === undefined || state.startsWith('57P')) {
-    return new RpcError(RPC.unavailable, `PostgreSQL on mother is down or not answering: ${message}`)
+    return new RpcError(RPC.unavailable, `PostgreSQL on mother is down or not answering: ${message}`, data)
   }
   if (/^(08|25|40|53|55|57)/.test(state))
-    return new RpcError(RPC.unavailable, `PostgreSQL cannot take the call now: ${message}`)
+    return new RpcError(RPC.unavailable, `PostgreSQL cannot take the call now: ${message}`, data)
   if (/^2[23]/.test(state)) return new RpcError(RPC.invalidParams, `PostgreSQL cannot store a value: ${message}`)
   return new RpcError(RPC.internalError, `PostgreSQL refused: ${message}`)
 }

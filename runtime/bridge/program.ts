@@ -1,9 +1,10 @@
 import { leaveRoot } from '../shared/account.ts'
 import { errorReply } from '../shared/errors.ts'
-import { closeDatabase } from './database.ts'
+import { HiveDatabase } from './database.ts'
 
 /** Runs a program of the bridge to its end. `work` returns whether it succeeded; what it throws goes to stderr as JSON-RPC. */
-export async function runProgram(work: () => Promise<boolean>): Promise<never> {
+export async function runProgram(work: (database: HiveDatabase) => Promise<boolean>): Promise<never> {
+  const database = new HiveDatabase()
   let succeeded = false
   try {
     await leaveRoot()
@@ -11,11 +12,11 @@ export async function runProgram(work: () => Promise<boolean>): Promise<never> {
     process.stdout.on('error', () => process.exit(1))
     // Leaving through exit() ends the hosted servers too.
     for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1))
-    succeeded = await work()
+    succeeded = await work(database)
   } catch (error) {
     process.stderr.write(`${JSON.stringify(errorReply(null, error))}\n`)
   }
-  closeDatabase()
+  database.close()
   await new Promise((flushed) => process.stdout.write('', flushed))
   // An open stdin would keep the process alive.
   process.exit(succeeded ? 0 : 1)

@@ -1,22 +1,21 @@
 // The kinds of value that registrations and cost reports share.
-import { type Rule, rule } from '../shared/validate.ts'
+import * as z from 'zod'
 
 export const HOSTNAME_PATTERN = /^[A-Za-z0-9_][A-Za-z0-9._-]{0,252}$/
 
-export const hostname = rule<string>(
-  'must be a hostname: up to 253 letters, digits, dots, hyphens and underscores',
-  (value) => typeof value === 'string' && HOSTNAME_PATTERN.test(value),
-)
+const HOSTNAME_RULE = 'must be a hostname: up to 253 letters, digits, dots, hyphens and underscores'
+export const hostname = z.string(HOSTNAME_RULE).regex(HOSTNAME_PATTERN, HOSTNAME_RULE)
 
-export function shortText(limit: number): Rule<string> {
-  return rule(
-    `must be a string of at most ${limit} characters`,
-    (value) => typeof value === 'string' && value.length <= limit,
-  )
+export function shortText(limit: number, rule = `must be a string of at most ${limit} characters`): z.ZodString {
+  return z.string(rule).max(limit, rule)
 }
 
-export function isWholeNumber(value: unknown, least: number, most = Number.MAX_SAFE_INTEGER): boolean {
-  return Number.isInteger(value) && (value as number) >= least && (value as number) <= most
+export function wholeNumber(rule: string, least: number, most = Number.MAX_SAFE_INTEGER): z.ZodNumber {
+  return z.int(rule).min(least, rule).max(most, rule)
+}
+
+export function oneOf<const Words extends readonly string[]>(words: Words): z.ZodType<Words[number]> {
+  return z.enum(words, `must be one of ${words.join(', ')}`)
 }
 
 /** Firmware pads strings with NUL, and PostgreSQL stores neither that nor half a surrogate pair. */

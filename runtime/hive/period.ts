@@ -14,15 +14,14 @@ const AGE = /^([1-9]\d{0,3})([hdw])$/
 const HOURS = { h: 1, d: 24, w: 7 * 24 }
 const DAY_OR_TIME = /^([1-9]\d{3}-\d\d-\d\d)([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?))?$/
 
-export function isMoment(value: unknown): boolean {
-  if (typeof value !== 'string') return false
+export function isMoment(value: string): boolean {
   const day = DAY_OR_TIME.exec(value)?.[1]
   return day === undefined ? AGE.test(value) : new Date(day).toJSON()?.startsWith(day) === true
 }
 
 /** Only names: PostgreSQL reads an offset such as UTC+2 the POSIX way, as two hours west. */
-export function isZone(value: unknown): boolean {
-  if (typeof value !== 'string' || !/^[a-z]/i.test(value)) return false
+export function isZone(value: string): boolean {
+  if (!/^[a-z]/i.test(value)) return false
   try {
     return Boolean(new Intl.DateTimeFormat('en', { timeZone: value }))
   } catch {

@@ -3,10 +3,10 @@ import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
 import { isJSONRPCRequest, type JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js'
 import { errorReply, RPC, RpcError } from '../shared/errors.ts'
 import { VERSION } from '../shared/names.ts'
-import { HOST_CLIENT_NAME } from './hosted-servers.ts'
 import { isObject, type Request, readRequests, send } from './json-rpc.ts'
 import { toolCallOf } from './tool.ts'
 import type { Toolbox } from './toolbox.ts'
+import { HOST_CLIENT_NAME } from './toolbox.ts'
 
 /** Beyond this many calls of built-in tools, reading stops, so that a flood waits in the pipe and not in memory. */
 const MAX_BUILT_IN_CALLS = 16

@@ -1,5 +1,95 @@
+// JSON-RPC on stdio: cutting the input into messages within limits, and reading requests from them.
 import { errorReply, type RequestId, RPC, RpcError } from '../shared/errors.ts'
-import { type Frame, type Framing, parseFrame, readFrames } from './framing.ts'
+
+export const MAX_MESSAGE_BYTES = 1024 * 1024
+const MAX_DEPTH = 64
+
+/** The text of one message. With a refusal, it is the part that had come when the limit was passed. */
+export interface Frame {
+  text: string
+  refusal?: RpcError
+}
+
+/** `lines`: a newline ends each message, as in MCP. `values`: a message ends where its JSON does, on whatever line. */
+export type Framing = 'lines' | 'values'
+
+/** Cuts a stream into messages, and refuses one as soon as it passes a limit. Checking the JSON is left to JSON.parse. */
+export class FrameSplitter {
+  private text = ''
+  private bytes = 0
+  private depth = 0
+  private inString = false
+  private escaped = false
+  private skippingLine = false
+  private readonly framing: Framing
+
+  constructor(framing: Framing) {
+    this.framing = framing
+  }
+
+  push(chunk: string): Frame[] {
+    const frames: Frame[] = []
+    let start = 0
+    for (let at = 0; at < chunk.length; at++) {
+      const char = chunk[at]
+      if (char === '\n' && (this.framing === 'lines' || this.depth <= 0 || this.inString || this.skippingLine)) {
+        if (!this.skippingLine) frames.push(...this.add(chunk.slice(start, at), true))
+        this.skippingLine = false
+        start = at + 1
+      } else if (!this.skippingLine && this.endsValue(char)) {
+        frames.push(...this.add(chunk.slice(start, at + 1), this.depth === 0))
+        start = at + 1
+      }
+    }
+    if (!this.skippingLine) frames.push(...this.add(chunk.slice(start), false))
+    return frames
+  }
+
+  /** What is left when the stream ends without a last newline. */
+  end(): Frame[] {
+    return this.add('', true)
+  }
+
+  /** Follows the nesting. True where a value closes, or where it gets too deep. */
+  private endsValue(char: string | undefined): boolean {
+    if (this.escaped) this.escaped = false
+    else if (char === '"') this.inString = !this.inString
+    else if (this.inString) this.escaped = char === '\\'
+    else if (char === '{' || char === '[') return ++this.depth > MAX_DEPTH
+    else if (char === '}' || char === ']') return --this.depth === 0
+    return false
+  }
+
+  private add(part: string, complete: boolean): Frame[] {
+    this.text += part
+    this.bytes += Buffer.byteLength(part)
+    const excess =
+      this.bytes > MAX_MESSAGE_BYTES ? '1 MiB' : this.depth > MAX_DEPTH ? `${MAX_DEPTH} levels of nesting` : ''
+    if (!excess && !complete) return []
+    // trim() also drops a byte-order mark.
+    const text = this.text.trim()
+    Object.assign(this, { text: '', bytes: 0, depth: 0, inString: false, escaped: false })
+    this.skippingLine = !complete
+    if (excess)
+      return [{ text, refusal: new RpcError(RPC.invalidRequest, `the message is over the limit of ${excess}`) }]
+    return text ? [{ text }] : []
+  }
+}
+
+export async function* readFrames(input: NodeJS.ReadableStream, framing: Framing): AsyncGenerator<Frame> {
+  const splitter = new FrameSplitter(framing)
+  for await (const chunk of input.setEncoding('utf8')) yield* splitter.push(chunk as string)
+  yield* splitter.end()
+}
+
+export function parseFrame({ text, refusal }: Frame): unknown {
+  if (refusal) throw refusal
+  try {
+    return JSON.parse(text)
+  } catch (error) {
+    throw new RpcError(RPC.parseError, `not valid JSON in UTF-8: ${(error as Error).message}`)
+  }
+}
 
 export interface Request {
   jsonrpc: '2.0'

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs'
-import * as z from 'zod/mini'
+import * as z from 'zod'
 import { codeOf, messageOf } from '../shared/errors.ts'
 import { decodeText } from '../shared/text.ts'
 import { checkFields } from '../shared/validate.ts'
@@ -7,9 +7,9 @@ import { isObject } from './json-rpc.ts'
 
 const entrySchema = z.object(
   {
-    command: z.string('must be the path of a program').check(z.minLength(1, 'must be the path of a program')),
-    args: z.nullish(z.array(z.string('must be a string'), 'must be a list of strings')),
-    env: z.nullish(z.record(z.string(), z.string('must be a string'), 'must be an object of strings')),
+    command: z.string('must be the path of a program').min(1, 'must be the path of a program'),
+    args: z.array(z.string('must be a string'), 'must be a list of strings').nullish(),
+    env: z.record(z.string(), z.string('must be a string'), 'must be an object of strings').nullish(),
   },
   'must be an object',
 )
@@ -20,6 +20,8 @@ export type ServerEntry = z.output<typeof entrySchema>
 export interface Registry extends Record<string, unknown> {
   servers: Record<string, unknown>
 }
+
+export class DamagedRegistry extends Error {}
 
 /** A missing file is an empty registry. A damaged one throws, without quoting it, because `env` holds secrets. */
 export function readRegistry(path: string): Registry {
@@ -36,10 +38,10 @@ export function readRegistry(path: string): Registry {
   } catch (error) {
     const position = /at position (\d+)/.exec(messageOf(error))?.[1]
     const place = position ? ` (line ${text.slice(0, Number(position)).split('\n').length})` : ''
-    throw new Error(`${path} is not valid JSON in UTF-8${place}`)
+    throw new DamagedRegistry(`${path} is not valid JSON in UTF-8${place}`)
   }
   const servers = isObject(registry) && (registry.servers ?? {})
-  if (!isObject(servers)) throw new Error(`${path} must hold an object such as {"servers": {}}`)
+  if (!isObject(servers)) throw new DamagedRegistry(`${path} must hold an object such as {"servers": {}}`)
   return { ...(registry as object), servers }
 }
 

@@ -1,5 +1,7 @@
 import type { CallToolResult, Tool as ToolDefinition } from '@modelcontextprotocol/sdk/types.js'
-import { RPC, RpcError } from '../shared/errors.ts'
+import * as z from 'zod'
+import { messageOf, RPC, RpcError } from '../shared/errors.ts'
+import { checkFields } from '../shared/validate.ts'
 import { isObject } from './json-rpc.ts'
 
 export type { CallToolResult, ToolDefinition }
@@ -13,6 +15,45 @@ export interface Tool {
   definition: ToolDefinition
   /** Throws an RpcError for a call that it refuses. */
   call(args: Record<string, unknown>, options: CallOptions): Promise<CallToolResult>
+}
+
+/** A tool whose arguments are checked by `input`. Clients get the JSON Schema of that same check. */
+export function defineTool<Input>(
+  { input, ...definition }: Omit<ToolDefinition, 'inputSchema'> & { input: z.ZodType<Input> },
+  run: (args: Input, options: CallOptions) => Promise<CallToolResult>,
+): Tool {
+  return {
+    definition: { ...definition, inputSchema: jsonSchemaOf(input) },
+    call: async (args, options) => run(checkFields(input, args), options),
+  }
+}
+
+/** Null passes for an argument that is left out. The schema does not offer it, because some clients take only plain types. */
+function jsonSchemaOf(input: z.ZodType): ToolDefinition['inputSchema'] {
+  const { $schema, ...schema } = z.toJSONSchema(input, {
+    io: 'input',
+    unrepresentable: 'any',
+    override({ jsonSchema }) {
+      const [value, other] = jsonSchema.anyOf ?? []
+      if (other?.type !== 'null') return
+      delete jsonSchema.anyOf
+      Object.assign(jsonSchema, { ...value, ...jsonSchema })
+    },
+  })
+  return schema as ToolDefinition['inputSchema']
+}
+
+/** Any object, passed on as it is. Language models often send one as a string of JSON, which `parse` reads. */
+export function objectOrJson(parse: (json: string) => unknown): z.ZodType<Record<string, unknown>> {
+  const read = (given: unknown, context: z.RefinementCtx): unknown => {
+    try {
+      return typeof given === 'string' ? parse(given.trim() || '{}') : given
+    } catch (error) {
+      context.addIssue({ code: 'custom', message: messageOf(error), input: given })
+      return z.NEVER
+    }
+  }
+  return z.preprocess(read, z.custom<Record<string, unknown>>(isObject, 'must be an object')).meta({ type: 'object' })
 }
 
 /** A result for both kinds of client: JSON in a text block, and the same as structured content. */

@@ -1,20 +1,22 @@
 // What `colibri-mcp` does beside serving MCP. Each command returns whether it succeeded.
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { HiveDatabase } from '../bridge/database.ts'
 import { messageOf } from '../shared/errors.ts'
 import { ACCOUNT } from '../shared/names.ts'
 import { printable } from '../shared/text.ts'
-import { type Delivery, deliver } from './deliver.ts'
+import type { RetryLimits } from './failure.ts'
 import { CallFailure } from './failure.ts'
-import { takeInReports } from './intake.ts'
 import { isMother, type Mother, type Registered, reachMother } from './mother.ts'
 import { machineId } from './probe/machine-id.ts'
 import { describeNode, nodeHostname } from './probe/node.ts'
-import type { Patience } from './retry.ts'
+import { type Delivery, deliver, takeInReports } from './reports.ts'
 import { Spool } from './spool.ts'
 import { requireKey } from './ssh.ts'
 
 export interface Settings {
-  /** Seconds to go on trying, in place of the command's own patience. */
+  /** Used only where this host is a mother. */
+  database: HiveDatabase
+  /** Seconds to go on trying, in place of the command's own limits. */
   wait?: number
   /** Start after a pause of this machine's own. */
   spread?: boolean
@@ -30,13 +32,13 @@ const SPREAD_SECONDS = 30
 const print = (value: object): void => console.log(JSON.stringify(value))
 const warn = (text: string): void => console.error(`colibri-mcp: ${printable(text)}`)
 
-function patienceOf({ wait }: Settings, usual: Patience): Patience {
+function motherFor({ database, wait }: Settings, usual: RetryLimits, options: { lasting: boolean }): Mother {
   const told = new Set<string>()
   const onRetry = ({ kind, message }: CallFailure): void => {
     if (usual !== WITH_SPOOL && !told.has(kind)) warn(`trying again, because ${message}`)
     told.add(kind)
   }
-  return { ...(wait === undefined ? usual : { down: wait, busy: wait }), onRetry }
+  return reachMother(database, { ...(wait === undefined ? usual : { down: wait, busy: wait }), onRetry }, options)
 }
 
 async function registerWith(mother: Mother): Promise<Registered> {
@@ -58,7 +60,7 @@ async function flushTo(mother: Mother, spool = new Spool()): Promise<Delivery> {
 }
 
 async function register(settings: Settings): Promise<boolean> {
-  const mother = reachMother(patienceOf(settings, BY_HAND), { lasting: false })
+  const mother = motherFor(settings, BY_HAND, { lasting: false })
   print(await registerWith(mother))
   await flushTo(mother)
   return true
@@ -67,7 +69,7 @@ async function register(settings: Settings): Promise<boolean> {
 async function heartbeat(settings: Settings): Promise<boolean> {
   // cron starts a whole hive in the same second.
   if (settings.spread) await sleep(Number.parseInt((await machineId()).slice(0, 8), 16) % (SPREAD_SECONDS * 1000))
-  const mother = reachMother(patienceOf(settings, UNATTENDED), { lasting: false })
+  const mother = motherFor(settings, UNATTENDED, { lasting: false })
   let registered = true
   try {
     await registerWith(mother)
@@ -91,7 +93,7 @@ async function reportCost(settings: Settings): Promise<boolean> {
     file = spool.add(reports)
   } catch (error) {
     const unspooled = `the spool, which is for ${ACCOUNT} and root, cannot be written (${messageOf(error)})`
-    await reachMother(patienceOf(settings, BY_HAND), { lasting: false })
+    await motherFor(settings, BY_HAND, { lasting: false })
       .report(reports)
       .catch((failure) => {
         // Only the answer may have been lost. With their ids, they count once however often they are sent.
@@ -104,7 +106,7 @@ async function reportCost(settings: Settings): Promise<boolean> {
     print({ delivered: reports.length, waiting: 0, refused: 0 })
     return true
   }
-  await flushTo(reachMother(patienceOf(settings, WITH_SPOOL), { lasting: true }), spool)
+  await flushTo(motherFor(settings, WITH_SPOOL, { lasting: true }), spool)
   // Another sender may have dealt with them, so the disk knows best.
   const refused = reports.filter((report) => spool.wasSetAside(report, start)).length
   const waiting = spool.read(file).length > 0 ? reports.length - refused : 0
@@ -114,7 +116,7 @@ async function reportCost(settings: Settings): Promise<boolean> {
 
 async function flush(settings: Settings): Promise<boolean> {
   const spool = new Spool()
-  const { delivered, refused, failure } = await flushTo(reachMother(patienceOf(settings, BY_HAND), { lasting: true }))
+  const { delivered, refused, failure } = await flushTo(motherFor(settings, BY_HAND, { lasting: true }))
   print({ delivered, waiting: spool.count(), refused: refused.length })
   return !failure && refused.length === 0
 }
@@ -126,11 +128,9 @@ async function probe(): Promise<boolean> {
 
 const NODE_COMMANDS = { register, heartbeat, 'report-cost': reportCost, flush, probe }
 
-export function isNodeCommand(name: string): name is keyof typeof NODE_COMMANDS {
-  return Object.hasOwn(NODE_COMMANDS, name)
-}
+export type NodeCommand = keyof typeof NODE_COMMANDS
 
-export function runNodeCommand(name: keyof typeof NODE_COMMANDS, settings: Settings): Promise<boolean> {
+export function runNodeCommand(name: NodeCommand, settings: Settings): Promise<boolean> {
   return NODE_COMMANDS[name](settings).catch((error) => {
     console.error(`error: ${printable(messageOf(error))}`)
     return false

@@ -1,10 +1,8 @@
 // The three tools through which an agent reaches the registry's servers, mother among them.
-import * as z from 'zod/mini'
-import { isObject } from '../mcp/json-rpc.ts'
+import * as z from 'zod'
 import { readRegistry, type ServerEntry, startableEntry } from '../mcp/registry.ts'
-import { type CallOptions, type CallToolResult, jsonResult, type Tool, type ToolDefinition } from '../mcp/tool.ts'
+import { type CallToolResult, defineTool, jsonResult, objectOrJson, type Tool } from '../mcp/tool.ts'
 import { messageOf } from '../shared/errors.ts'
-import { checkFields } from '../shared/validate.ts'
 import { machineId } from './probe/machine-id.ts'
 import { nodeHostname } from './probe/node.ts'
 import type { Sessions } from './sessions.ts'
@@ -14,10 +12,9 @@ export interface ExternalOptions {
   mayCall: boolean
 }
 
-const SERVER = { type: 'string', description: 'A name from colibri_external_mcp_servers, such as "mother"' }
-const server = z.string('must be the name of a server')
-const listing = z.object({ server })
-const call = z.object({ server, tool: z.string('must be the name of a tool') })
+const server = z
+  .string('must be the name of a server')
+  .describe('A name from colibri_external_mcp_servers, such as "mother"')
 
 export function externalTools({ registryPath, mayCall }: ExternalOptions, sessions: Sessions): Tool[] {
   const entryOf = (name: string): ServerEntry => {
@@ -32,12 +29,12 @@ export function externalTools({ registryPath, mayCall }: ExternalOptions, sessio
       throw new Error(`the server ${name} is not started: ${messageOf(error)}`)
     }
   }
-  return [
-    tool(
+  const tools = [
+    defineTool(
       {
         name: 'colibri_external_mcp_servers',
         description: "List the external MCP servers in this machine's registry.",
-        inputSchema: { type: 'object', properties: {} },
+        input: z.object({}),
         annotations: { readOnlyHint: true, openWorldHint: false },
       },
       async () => {
@@ -45,59 +42,50 @@ export function externalTools({ registryPath, mayCall }: ExternalOptions, sessio
         return jsonResult({ servers, calls_allowed: mayCall })
       },
     ),
-    tool(
+    defineTool(
       {
         name: 'colibri_external_mcp_list_tools',
         description: 'List the tools of an external MCP server, with the arguments that each takes.',
-        inputSchema: { type: 'object', required: ['server'], properties: { server: SERVER } },
+        input: z.object({ server }),
         annotations: { readOnlyHint: true },
       },
-      async (args, { signal }) => {
-        const { server } = checkFields(listing, args)
+      async ({ server }, { signal }) => {
         const tools = await sessions.use(server, entryOf(server), { repeatable: true, signal }, (it) => it.listTools())
         return jsonResult({ server, tools })
       },
     ),
-    tool(
+    defineTool(
       {
         name: 'colibri_external_mcp_call_tool',
         description: 'Call a tool of an external MCP server, and return its result.',
-        inputSchema: {
-          type: 'object',
-          required: ['server', 'tool'],
-          properties: {
-            server: SERVER,
-            tool: { type: 'string', description: 'A name from colibri_external_mcp_list_tools' },
-            arguments: { type: 'object', description: "The tool's arguments" },
-          },
-        },
+        input: z.object({
+          server,
+          tool: z.string('must be the name of a tool').describe('A name from colibri_external_mcp_list_tools'),
+          arguments: objectOrJson(parseOrKeep).nullish().describe("The tool's arguments"),
+        }),
         annotations: { destructiveHint: true, openWorldHint: true },
       },
-      async (args, options) => {
+      async ({ server, tool, arguments: given }, options) => {
         if (!mayCall) {
           throw new Error('calls are off: start colibri-mcp with COLIBRI_MCP_EXTERNAL_CALL=1 or --external-call')
         }
-        const { server, tool } = checkFields(call, args)
         const registers = tool === 'node_register'
-        const given = argumentsOf(args.arguments ?? {})
-        const toolArgs = registers ? await withOwnMachineId(given) : given
+        const toolArgs = registers ? await withOwnMachineId(given ?? {}) : (given ?? {})
         const use = { repeatable: registers, signal: options.signal }
         return sessions.use(server, entryOf(server), use, (it) => it.callTool(tool, toolArgs, options))
       },
     ),
   ]
+  return tools.map(withFailuresAsResults)
 }
 
-/** Failures come as results, because many clients show the model nothing of a protocol error. */
-function tool(
-  definition: ToolDefinition,
-  run: (args: Record<string, unknown>, options: CallOptions) => Promise<CallToolResult>,
-): Tool {
+/** Many clients show the model nothing of a protocol error. */
+function withFailuresAsResults({ definition, call }: Tool): Tool {
   const failed = (error: unknown): CallToolResult => ({
     isError: true,
     content: [{ type: 'text', text: messageOf(error) }],
   })
-  return { definition, call: (args, options) => run(args, options).catch(failed) }
+  return { definition, call: (args, options) => call(args, options).catch(failed) }
 }
 
 /** Without `args` and `env`, which may hold secrets. */
@@ -114,13 +102,11 @@ async function withOwnMachineId(node: Record<string, unknown>): Promise<Record<s
   return node.hostname === nodeHostname() && node.machine_id == null ? { ...node, machine_id: await machineId() } : node
 }
 
-/** Language models often send the object as a string of JSON. */
-function argumentsOf(given: unknown): Record<string, unknown> {
+/** A string that is no JSON then gets the same complaint as any other value that is no object. */
+function parseOrKeep(text: string): unknown {
   try {
-    const parsed = typeof given === 'string' ? JSON.parse(given.trim() || '{}') : given
-    if (isObject(parsed)) return parsed
+    return JSON.parse(text)
   } catch {
-    // The same complaint fits.
+    return text
   }
-  throw new Error('arguments: must be an object')
 }

@@ -1,12 +1,14 @@
 // Why a call to mother failed, and what that means for trying again.
 
-import { RPC } from '../shared/errors.ts'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { RPC, type Unavailable } from '../shared/errors.ts'
 import { NODE_KEY } from '../shared/names.ts'
 import { printable } from '../shared/text.ts'
 
 /**
- * `busy`: mother is there, but dropped the call. `down`: she, or her database, is not there.
- * `invalid`: she refuses what was sent. `no key`, `refused` (the key) and `broken` wait for an operator.
+ * `busy`: mother is there, but dropped the call.
+ * `down`: mother, or its database, is not there.
+ * `invalid`: mother refuses what was sent. `no key`, `refused` (the key) and `broken` wait for an operator.
  */
 export type FailureKind = 'busy' | 'down' | 'invalid' | 'no key' | 'refused' | 'broken'
 
@@ -58,11 +60,21 @@ export function sshFailure(stderr: string): CallFailure {
   return new Failure(kind, withLastWords(cause, stderr))
 }
 
+export interface ReplyError {
+  code: number
+  message: string
+  data?: unknown
+}
+
 /** For a JSON-RPC error of mother's. */
-export function replyFailure({ code, message }: { code: number; message: string }): CallFailure {
+export function replyFailure({ code, message, data }: ReplyError): CallFailure {
   const text = printable(message)
   if (code === RPC.keyRefused) return new CallFailure('refused', `mother refuses this node's key: ${text}`)
-  if (code === RPC.unavailable) return new CallFailure(/ENOENT|ECONNREFUSED/.test(message) ? 'down' : 'busy', text)
+  if (code === RPC.unavailable) {
+    // A mother of release 0.1.0 sends no data, only the system's error code in the message.
+    const isStopped = data ? (data as Unavailable).postgres === 'stopped' : /ENOENT|ECONNREFUSED/.test(message)
+    return new CallFailure(isStopped ? 'down' : 'busy', text)
+  }
   const invalid = code === RPC.parseError || code === RPC.invalidRequest || code === RPC.invalidParams
   return new CallFailure(invalid ? 'invalid' : 'broken', `mother answers: ${text}`)
 }
@@ -71,4 +83,37 @@ export function withLastWords(cause: string, output: string): string {
   const lines = output.split('\n').map((line) => line.trim())
   const last = lines.filter((line) => line && !line.startsWith('@')).slice(-3)
   return last.length > 0 ? `${cause} (${printable(last.join(' | ').slice(-600))})` : cause
+}
+
+const FIRST_PAUSE_MS = 250
+const LONGEST_PAUSE_MS = 15_000
+
+export interface RetryLimits {
+  /** For how many seconds to try a mother that is not there. */
+  down: number
+  /** For how many to try one that is busy. It is longer, because a turn will come. */
+  busy: number
+  signal?: AbortSignal
+  onRetry?(failure: CallFailure): void
+}
+
+/** Tries again after failures that may pass. The pauses double, and are random, so that a crowd of nodes thins out. */
+export async function withRetries<Result>(limits: RetryLimits, attempt: () => Promise<Result>): Promise<Result> {
+  // Not the time of day, which jumps when a stick that has just booted sets its clock.
+  const start = performance.now()
+  let lastSeen = start
+  for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+    try {
+      return await attempt()
+    } catch (error) {
+      if (!(error instanceof CallFailure) || (error.kind !== 'busy' && error.kind !== 'down')) throw error
+      const now = performance.now()
+      if (error.kind === 'busy') lastSeen = now
+      const lastChance = start + limits.busy * 1000
+      const left = (error.kind === 'busy' ? lastChance : Math.min(lastChance, lastSeen + limits.down * 1000)) - now
+      if (left <= 0) throw error
+      limits.onRetry?.(error)
+      await sleep(Math.min(left, pause * (0.5 + Math.random())), undefined, { signal: limits.signal })
+    }
+  }
 }

@@ -1,12 +1,12 @@
-// A node's two calls: over SSH, or on a mother straight to her database.
+// A node's two calls: over SSH, or on a mother straight to its database.
 import { existsSync } from 'node:fs'
 import { storeCosts } from '../bridge/cost-report.ts'
+import type { HiveDatabase } from '../bridge/database.ts'
 import { registerTool } from '../bridge/register.ts'
 import type { CallToolResult } from '../mcp/tool.ts'
 import { RpcError } from '../shared/errors.ts'
 import { BRIDGE_CONFIG } from '../shared/names.ts'
-import { CallFailure, replyFailure, withLastWords } from './failure.ts'
-import { type Patience, withRetries } from './retry.ts'
+import { CallFailure, type RetryLimits, replyFailure, withLastWords, withRetries } from './failure.ts'
 import { callOverSsh, replyIn } from './ssh.ts'
 
 export interface Registered {
@@ -27,11 +27,11 @@ export const isMother = (): boolean => existsSync(BRIDGE_CONFIG)
  * `lasting` lets ssh leave a connection for later calls. A heartbeat must not: it would hold memory on mother, and an
  * agent that shared it would be cut off when the service manager clears up after the heartbeat.
  */
-export function reachMother(patience: Patience, { lasting }: { lasting: boolean }): Mother {
-  const once = isMother() ? thisHost : overSsh(lasting ? [] : ['-o', 'ControlMaster=no'])
+export function reachMother(database: HiveDatabase, limits: RetryLimits, { lasting }: { lasting: boolean }): Mother {
+  const once = isMother() ? onThisHost(database) : overSsh(lasting ? [] : ['-o', 'ControlMaster=no'])
   return {
-    register: (node) => withRetries(patience, () => once.register(node)),
-    report: (reports) => withRetries(patience, () => once.report(reports)),
+    register: (node) => withRetries(limits, () => once.register(node)),
+    report: (reports) => withRetries(limits, () => once.report(reports)),
   }
 }
 
@@ -56,9 +56,11 @@ function overSsh(options: string[]): Mother {
   }
 }
 
-const thisHost: Mother = {
-  register: (node) => registerTool({}).call(node, {}).then(registeredIn, asFailure),
-  report: (reports) => storeCosts({}, reports).then(() => {}, asFailure),
+function onThisHost(database: HiveDatabase): Mother {
+  return {
+    register: (node) => registerTool(database, {}).call(node, {}).then(registeredIn, asFailure),
+    report: (reports) => storeCosts(database, {}, reports).then(() => {}, asFailure),
+  }
 }
 
 function registeredIn({ content: [block] }: CallToolResult): Registered {

@@ -3,13 +3,13 @@
 import { Connection } from '../mcp/connection.ts'
 import type { ServerEntry } from '../mcp/registry.ts'
 import { messageOf, RPC, RpcError } from '../shared/errors.ts'
+import { describeEnding } from '../shared/process.ts'
 import { withBackOff } from './back-off.ts'
-import { CallFailure, replyFailure, sshFailure, withLastWords } from './failure.ts'
-import { withRetries } from './retry.ts'
+import { CallFailure, replyFailure, sshFailure, withLastWords, withRetries } from './failure.ts'
 import { guardedArguments, leadsToMother, SSH_FAILED } from './ssh.ts'
 
 /** Well within the minute that MCP clients wait. */
-const PATIENCE = { down: 3, busy: 20 }
+const RETRY_SECONDS = { down: 3, busy: 20 }
 /** An open session is a process on mother. */
 const MOTHER_IDLE_MS = 10_000
 
@@ -38,7 +38,7 @@ export class Sessions {
     const toMother = leadsToMother(entry)
     // An entry that was edited gets a new session.
     const key = JSON.stringify([name, entry])
-    return withRetries({ ...PATIENCE, signal }, async () => {
+    return withRetries({ ...RETRY_SECONDS, signal }, async () => {
       const session = await this.sessionFor(key, entry)
       clearTimeout(session.idleTimer)
       session.users++
@@ -61,7 +61,7 @@ export class Sessions {
   private async sessionFor(key: string, entry: ServerEntry): Promise<Session> {
     const known = this.open.get(key)
     const session = known && (await known)
-    if (session && !session.isClosed && !session.connection.transport.ending) return session
+    if (session && !session.isClosed && !session.connection.ending) return session
     // Another call may have started the next one meanwhile.
     if (this.open.get(key) !== known) return this.sessionFor(key, entry)
     const starting = startSession(entry)
@@ -92,18 +92,20 @@ function end(session: Session): void {
 
 function explain(
   error: unknown,
-  { transport: { ending, stderr } }: Connection,
+  { ending, stderr }: Connection,
   { toMother, sent, repeatable }: { toMother: boolean; sent: boolean; repeatable: boolean },
 ): Error {
   if (ending) {
-    const sshFailed = toMother && ending === `exited with code ${SSH_FAILED}`
-    const failure = sshFailed ? sshFailure(stderr) : new Error(withLastWords(`the server ${ending}`, stderr))
+    const sshFailed = toMother && ending.code === SSH_FAILED
+    const failure = sshFailed
+      ? sshFailure(stderr)
+      : new Error(withLastWords(`the server ${describeEnding(ending)}`, stderr))
     return sent && !repeatable ? new Error(`${failure.message}. The call may have run, and was not repeated.`) : failure
   }
   if (!sent) return new Error(withLastWords(`the server opened no session: ${messageOf(error)}`, stderr))
   if (!(error instanceof RpcError)) return new Error(messageOf(error))
   const returned = `external MCP server returned error ${error.code}: ${error.message}`
-  // Mother gives this code before she has done anything.
+  // Mother gives this code before it has done anything.
   return toMother && error.code === RPC.unavailable
     ? new CallFailure(replyFailure(error).kind, returned)
     : new Error(returned)

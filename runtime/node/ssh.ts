@@ -7,7 +7,15 @@ import { codeOf } from '../shared/errors.ts'
 import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, NODE_KEY } from '../shared/names.ts'
 import { describeEnding, runProcess } from '../shared/process.ts'
 import { withBackOff } from './back-off.ts'
-import { CallFailure, NO_KEY, NO_KEY_ADVICE, replyFailure, sshFailure, withLastWords } from './failure.ts'
+import {
+  CallFailure,
+  NO_KEY,
+  NO_KEY_ADVICE,
+  type ReplyError,
+  replyFailure,
+  sshFailure,
+  withLastWords,
+} from './failure.ts'
 
 /** Longer than mother waits for a database connection and a statement together. */
 const CALL_TIMEOUT_MS = 90_000
@@ -39,9 +47,11 @@ export function requireKey(): void {
   }
 }
 
-/** `config` is what `ssh -G` prints. */
-export function guardOptions(config: string): string[] {
-  const amendments = AMENDMENTS.flatMap(([shown, ...options]) => (shown.test(config) ? options : []))
+/** `config` is what `ssh -G` prints. Where that is unknown, every option is set. */
+export function guardOptions(config: string | undefined): string[] {
+  const amendments = AMENDMENTS.flatMap(([shown, ...options]) =>
+    config === undefined || shown.test(config) ? options : [],
+  )
   return ['-T', ...['BatchMode=yes', ...amendments].flatMap((option) => ['-o', option])]
 }
 
@@ -56,16 +66,13 @@ function socketOptions(config: string): string[] {
   }
 }
 
-let guards: Promise<string[]> | undefined
-
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
 export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
   if (args?.includes(NODE_KEY)) requireKey()
-  guards ??= runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS }).then(({ stdout }) => [
-    ...socketOptions(stdout),
-    ...guardOptions(stdout),
-  ])
-  return [...(await guards), ...(args ?? [])]
+  const { code, stdout } = await runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS })
+  // If ssh itself is broken, the call that follows says how.
+  const config = code === 0 ? stdout : undefined
+  return [...socketOptions(stdout), ...guardOptions(config), ...(args ?? [])]
 }
 
 /** Runs one of the bridge's direct commands, once. Gives its stdout, or throws a CallFailure. */
@@ -85,7 +92,7 @@ export async function callOverSsh(command: string, input: string, options: strin
 
 export interface Reply {
   result?: unknown
-  error?: { code: number; message: string }
+  error?: ReplyError
 }
 
 /** The JSON-RPC reply among banners and warnings. */

@@ -20,18 +20,25 @@ export const RPC = {
   keyRefused: -32011,
 } as const
 
+/** The `data` of an `unavailable` error. `stopped` means that nothing listens on PostgreSQL's socket. */
+export interface Unavailable {
+  postgres: 'stopped' | 'busy'
+}
+
 export type RequestId = string | number | null
 
 export class RpcError extends Error {
   readonly code: number
+  readonly data: unknown
 
-  constructor(code: number, message: string) {
+  constructor(code: number, message: string, data?: unknown) {
     super(message)
     this.code = code
+    this.data = data
   }
 }
 
 export function errorReply(id: RequestId, error: unknown): object {
-  const code = error instanceof RpcError ? error.code : RPC.internalError
-  return { jsonrpc: '2.0', id, error: { code, message: messageOf(error) } }
+  const { code, data } = error instanceof RpcError ? error : { code: RPC.internalError, data: undefined }
+  return { jsonrpc: '2.0', id, error: { code, message: messageOf(error), data } }
 }

@@ -10,7 +10,12 @@ beforeAll(async () => {
 })
 afterAll(() => host.stop())
 
-const DOWN = { code: -32010, message: expect.stringContaining('PostgreSQL on mother is down') }
+const DOWN = {
+  code: -32010,
+  // Nodes of release 0.1.0 look for the system's error code.
+  message: expect.stringMatching(/PostgreSQL on mother is down.*ENOENT/),
+  data: { postgres: 'stopped' },
+}
 const register = (session, hostname) => session.callTool({ name: 'node_register', arguments: { hostname } })
 const connections = () => host.sql("SELECT count(*) FROM pg_stat_activity WHERE usename = 'colibri'")
 
@@ -33,7 +38,11 @@ test('a PostgreSQL that hangs counts as down', async () => {
   await host.sh('pkill -STOP -ox postgres')
   const { stderr } = await caller.report({})
   await host.sh('pkill -CONT -ox postgres')
-  expect(JSON.parse(stderr).error).toEqual(DOWN)
+  expect(JSON.parse(stderr).error).toEqual({
+    ...DOWN,
+    message: expect.stringContaining('PostgreSQL on mother is down'),
+    data: { postgres: 'busy' },
+  })
 })
 
 test('the role has a limit, calls wait for a slot, and an idle session gives its slot back', async () => {

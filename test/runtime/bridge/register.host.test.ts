@@ -48,7 +48,7 @@ test('machines that claim one hostname at once get one row each', async () => {
   expect(await host.sql("SELECT count(*) FROM hive_nodes WHERE hostname LIKE 'rush%'")).toBe('4')
 })
 
-test('text stays text, and what PostgreSQL cannot store is mended', async () => {
+test('text stays text, and what PostgreSQL cannot store is replaced', async () => {
   const sql = "x'); DROP TABLE hive_nodes;--"
   await register({ hostname: 'odd', hw_profile: { sql, model: 'Disk\0\0', 'k\0': '\ud800é😀', path: 'C:\\u0000' } })
   expect(JSON.parse(await row('odd', 'hw_profile'))).toEqual({ sql, model: 'Disk', k: '\ufffdé😀', path: 'C:\\u0000' })

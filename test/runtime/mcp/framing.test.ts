@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { FrameSplitter, MAX_MESSAGE_BYTES } from '../../../runtime/mcp/framing.ts'
+import { FrameSplitter, MAX_MESSAGE_BYTES } from '../../../runtime/mcp/json-rpc.ts'
 
 function split(framing, ...chunks) {
   const splitter = new FrameSplitter(framing)

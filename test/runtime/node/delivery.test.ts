@@ -4,10 +4,8 @@ import { join } from 'node:path'
 import { Readable } from 'node:stream'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
-import { deliver } from '../../../runtime/node/deliver.ts'
-import { CallFailure, replyFailure, sshFailure } from '../../../runtime/node/failure.ts'
-import { takeInReports } from '../../../runtime/node/intake.ts'
-import { withRetries } from '../../../runtime/node/retry.ts'
+import { CallFailure, replyFailure, sshFailure, withRetries } from '../../../runtime/node/failure.ts'
+import { deliver, takeInReports } from '../../../runtime/node/reports.ts'
 import { Spool } from '../../../runtime/node/spool.ts'
 import { costReport } from '../../support/calls.ts'
 
@@ -99,9 +97,9 @@ test.each([
 })
 
 test('only failures that may pass are tried again', async () => {
-  const triesAfter = async (failure, patience = { down: 60, busy: 60 }) => {
+  const triesAfter = async (failure, limits = { down: 60, busy: 60 }) => {
     let tries = 0
-    await withRetries(patience, async () => {
+    await withRetries(limits, async () => {
       if (tries++ === 0) throw failure
     }).catch(() => {})
     return tries
@@ -110,4 +108,14 @@ test('only failures that may pass are tried again', async () => {
   expect(await Promise.all(answers)).toEqual([2, 1, 1, 1])
   expect(await triesAfter(new CallFailure('down', ''), { down: 0, busy: 60 })).toBe(1)
   expect(await triesAfter(new CallFailure('busy', ''), { down: 0, busy: 60 })).toBe(2)
+})
+
+test.each([
+  [{ message: '', data: { postgres: 'stopped' } }, 'down'],
+  [{ message: 'ENOENT', data: { postgres: 'busy' } }, 'busy'],
+  // As a mother of release 0.1.0 answers.
+  [{ message: 'PostgreSQL on mother is down or not answering: connect ENOENT /run/.s.PGSQL.5432' }, 'down'],
+  [{ message: 'PostgreSQL cannot take the call now: too many connections' }, 'busy'],
+])('an unavailable PostgreSQL with %j counts as %s', (error, kind) => {
+  expect(replyFailure({ code: -32010, ...error }).kind).toBe(kind)
 })

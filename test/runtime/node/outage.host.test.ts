@@ -52,11 +52,11 @@ test.concurrent("on a dead network, an agent hears the cause and a report waits,
   await Promise.all([open.client.close(), closed.client.close()])
 })
 
-test.concurrent('each report arrives once, whatever befalls it on the way', async () => {
+test.concurrent('each report arrives once, whatever happens to it on the way', async () => {
   const node = await hive.node('payer')
   const rows = (columns, task) => hive.mother.sql(`SELECT ${columns} FROM task_costs WHERE task_id LIKE '${task}'`)
 
-  // Mother commits, and her answer is lost.
+  // Mother commits, and its answer is lost.
   await standIn(node, 'ssh', '/usr/bin/ssh "$@" >/dev/null; exit 255')
   const pretty = `{\r\n  "task_id": "exact", "provider": "p", "model": "m", "input_tokens": 1, "output_tokens": 2,\r\n
     "cost": 0.1234567890123456789012345, "success": true, "report_id": null, "own": {"a": 1}\r\n}`
@@ -97,7 +97,7 @@ test.concurrent('each report arrives once, whatever befalls it on the way', asyn
   expect((await node.run('colibri-mcp register')).stderr).toMatch(/^error: mother's host key is not the one/)
 })
 
-test.concurrent('cloned sticks that boot at once all get a row, from a mother who is slow to start and to let in', async () => {
+test.concurrent('cloned sticks that boot at once all get a row, from a mother that is slow to start and to let in', async () => {
   const own = await startHive()
   const node = await own.node()
   await own.mother.sh(`kill $(cat /run/sshd.pid); ${STOP_POSTGRES}`)

@@ -1,10 +1,39 @@
-// Empties the spool. A file goes only once each of its reports is committed on mother, or set aside.
-import { checkCostReport } from '../bridge/cost-report.ts'
-import { parseFrame } from '../mcp/framing.ts'
-import { messageOf } from '../shared/errors.ts'
+// A cost report's way from an agent into the spool, and from there to mother.
+import { randomUUID } from 'node:crypto'
+import { checkCostReport, readCostReports } from '../bridge/cost-report.ts'
+import { type Frame, isObject, MAX_MESSAGE_BYTES, parseFrame } from '../mcp/json-rpc.ts'
+import { messageOf, RPC, RpcError } from '../shared/errors.ts'
 import { CallFailure } from './failure.ts'
 import type { Mother } from './mother.ts'
 import type { Spool } from './spool.ts'
+
+export interface Sender {
+  node_hostname: string
+  machine_id: string
+}
+
+/** Reads and checks reports, and adds what each lacks to count once and on its own day, whenever it arrives. */
+export function takeInReports(input: NodeJS.ReadableStream, sender: Sender): Promise<string[]> {
+  return readCostReports(input, (frame) => completed(frame, sender))
+}
+
+/** Edits the text, because parsing would round the money. */
+function completed(frame: Frame, sender: Sender): Frame {
+  const report = parseFrame(frame)
+  if (!isObject(report)) return frame
+  const defaults = { ...sender, report_id: randomUUID(), finished_at: new Date().toISOString() }
+  const added = Object.entries(defaults)
+    .filter(([field]) => (report[field] ?? '') === '')
+    .map(([field, value]) => `"${field}":${JSON.stringify(value)}`)
+  // In valid JSON a line break is never part of a string. Of two fields with one name, the last counts.
+  const given = frame.text
+    .slice(1, -1)
+    .replace(/[\r\n]/g, ' ')
+    .trim()
+  const text = `{${[given, ...added].filter(Boolean).join(',')}}`
+  if (Buffer.byteLength(text) <= MAX_MESSAGE_BYTES) return { text }
+  throw new RpcError(RPC.invalidRequest, 'the message is over the limit of 1 MiB')
+}
 
 /** Small enough for a slow link, and well under mother's limit. */
 const BATCH_BYTES = 512 * 1024
@@ -16,6 +45,7 @@ export interface Delivery {
   failure?: string
 }
 
+/** Empties the spool. A file goes only once each of its reports is committed on mother, or set aside. */
 export async function deliver(spool: Spool, mother: Pick<Mother, 'report'>): Promise<Delivery> {
   const delivery: Delivery = { delivered: 0, refused: [] }
   const setAside = (report: string, reason: string): void => {
