@@ -28,7 +28,7 @@ export interface CostReport {
   rows: CostRow[]
 }
 
-const DEAREST_FIRST = 'sums.cost_usd DESC, tasks DESC'
+const HIGHEST_COST_FIRST = 'sums.cost_usd DESC, tasks DESC'
 
 const sumsBy =
   (key: string) =>
@@ -36,9 +36,9 @@ const sumsBy =
     `SELECT ${key}, ${SUMS} FROM task_costs WHERE ${condition} GROUP BY 1`
 
 const GROUPS: Record<Grouping, { sums(condition: string): string; labels: string; join?: string; order: string }> = {
-  node: { sums: sumsByNode, labels: NODE_LABELS, join: NODE_JOIN, order: `${DEAREST_FIRST}, 1, 2 DESC` },
-  provider: { sums: sumsBy('provider'), labels: 'provider', order: `${DEAREST_FIRST}, 1` },
-  model: { sums: sumsBy('model'), labels: 'model', order: `${DEAREST_FIRST}, 1` },
+  node: { sums: sumsByNode, labels: NODE_LABELS, join: NODE_JOIN, order: `${HIGHEST_COST_FIRST}, 1, 2 DESC` },
+  provider: { sums: sumsBy('provider'), labels: 'provider', order: `${HIGHEST_COST_FIRST}, 1` },
+  model: { sums: sumsBy('model'), labels: 'model', order: `${HIGHEST_COST_FIRST}, 1` },
   // Turned around afterwards: a limit is to keep the latest days.
   day: { sums: sumsBy('finished_at::date AS day'), labels: 'day', order: 'day DESC NULLS LAST' },
 }

@@ -21,7 +21,7 @@ export interface Spend {
   tasks: number
 }
 
-/** The dearest few, and all the others as one. */
+/** The few that cost most, and all the others as one. */
 export interface Ranking<Label> {
   top: (Label & Spend)[]
   others: Spend & { count: number }

@@ -23,7 +23,13 @@ export function defineTool<Input>(
   run: (args: Input, options: CallOptions) => Promise<CallToolResult>,
 ): Tool {
   return {
-    definition: { ...definition, inputSchema: jsonSchemaOf(input) },
+    definition: {
+      ...definition,
+      // Most processes answer one call, and are never asked for this.
+      get inputSchema() {
+        return jsonSchemaOf(input)
+      },
+    },
     call: async (args, options) => run(checkFields(input, args), options),
   }
 }
