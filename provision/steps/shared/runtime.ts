@@ -93,14 +93,14 @@ function nodeCopyChanges({ path, copyFrom }: NodeBinary): Change[] {
 }
 
 /** Runs the kit's own text of the script, because the installed one may have been changed. */
-async function stampOf(program: string, node: NodeBinary, library: string): Promise<string> {
-  return (await look`/bin/sh -c ${startScript()} start --stamp ${node.path} ${program} ${library}`).stdout
+function stampOf(program: string, node: NodeBinary, library: string): ReturnType<typeof look> {
+  return look`/bin/sh -c ${startScript()} start --stamp ${node.path} ${program} ${library}`
 }
 
 async function isStampCurrent(program: string, node: NodeBinary): Promise<boolean> {
   const stamp = readIfThere(stampPath(program))?.toString()
   const library = stamp && /^\/[^\n\0]*/.exec(stamp)?.[0]
-  return Boolean(library && stamp === (await stampOf(program, node, library)))
+  return Boolean(library && stamp === (await stampOf(program, node, library)).stdout)
 }
 
 /** Debian's `node` is a small program, and the engine is in this library. */
@@ -123,5 +123,7 @@ async function makeSnapshot(program: string, node: NodeBinary): Promise<void> {
     rmSync(folder, { recursive: true })
   }
   const library = (await runNode('-p', FIND_LIBRARY)).stdout.trim() || node.path
-  writeWhole(stampPath(program), await stampOf(program, node, library), { ...ROOT, mode: 0o644 })
+  // In a chroot without /proc the CPU is unknown, and no call could use the snapshot.
+  if (!(await stampOf(program, node, library)).ok) remove(snapshotPath(program))
+  writeWhole(stampPath(program), (await stampOf(program, node, library)).stdout, { ...ROOT, mode: 0o644 })
 }
