@@ -1,6 +1,4 @@
-// From an error text to the checks that can cause it.
-import type { Check } from './check.ts'
-import type { Role } from './role.ts'
+export type Role = 'mother' | 'node'
 
 export interface Explanation {
   /** The checks to run. Undefined, for all of them, where the text tells nothing about this host. */
@@ -85,7 +83,7 @@ export const SYMPTOMS: Symptom[] = [
   },
 ]
 
-export function explain(text: string, role: Role, checks: Check[]): Explanation {
+export function explain(text: string, role: Role, checks: { id: string }[]): Explanation {
   // The end of a pasted log is where the error is.
   const symptoms = SYMPTOMS.filter((symptom) => symptom.text.test(text.slice(-4000)))
   const idsOn = (side: Role): string[] => [...new Set(symptoms.flatMap((symptom) => symptom[side]?.split(' ') ?? []))]

@@ -7,14 +7,21 @@ import type { StepResult } from '../../provision/engine/converge.ts'
 import { kitCommand } from '../../provision/host/kit.ts'
 import { isRoot } from '../../runtime/shared/system.ts'
 import { counted, printable } from '../../runtime/shared/text.ts'
-import { NEEDS_ROOT } from './check.ts'
 import { isHealthy, type Result } from './examine.ts'
-import type { Explanation } from './explain.ts'
-import type { Mending } from './mend.ts'
-import type { Role } from './role.ts'
+import type { Explanation, Role } from './explain.ts'
 import { withoutSecrets } from './secrets.ts'
 
-interface Report extends Mending {
+export interface FixOutcome {
+  results: Result[]
+  /** The checks that failed before anything was changed. */
+  failedBefore?: string[]
+  /** What was changed, for each check. */
+  fixed?: { id: string; changes: string[] }[]
+  /** What kept a change from being made. */
+  errors?: string[]
+}
+
+interface Report extends FixOutcome {
   role: Role
   explanation?: Explanation
 }
@@ -23,7 +30,7 @@ const COLOURS = { pass: 'green', warn: 'yellow', fail: 'red', skip: 'dim' } as c
 const ID_WIDTH = 18
 const NARROWEST = 30
 
-export function printReport(report: Report, asJson: boolean): void {
+export function printReport(report: Report, asJson = false): void {
   for (const error of report.errors ?? []) console.error(`${chalkStderr.red('error:')} ${printable(error)}`)
   if (asJson) printJson(documentOf(report))
   else
@@ -52,7 +59,7 @@ function documentOf({ role, results, explanation, failedBefore, fixed, errors }:
   }
 }
 
-/** The one that holds up the most checks comes last, where the eye rests. Of equals, the earliest does. */
+/** The one that holds up the most checks comes last, nearest to the prompt. Of equals, the earliest does. */
 function failuresOf(results: Result[]): Result[] {
   const weight = ({ id }: Result): number => results.filter(({ blockedBy }) => blockedBy === id).length
   return results
@@ -89,7 +96,7 @@ function detailsOf(label: string, { id, summary, evidence = [], advice, command 
     `${label}: ${chalk.bold(id)}`,
     ...wrap('  ', summary, 2),
     ...evidence.flatMap((line) => wrap('    ', line, 6)).map((line) => chalk.dim(line)),
-    ...wrap('  ', advice ?? (isRoot() ? 'To mend it:' : 'To mend it, as root:'), 2),
+    ...wrap('  ', advice ?? (isRoot() ? 'To fix it:' : 'To fix it, as root:'), 2),
     // Never wrapped, so that it can be pasted.
     ...(command ? [`    ${chalk.cyan(printable(command))}`] : []),
   ]
@@ -103,14 +110,13 @@ function verdictOf({ role, results, explanation }: Report): string[] {
     count('fail') && `${count('fail')} failed`,
     count('skip') && `${count('skip')} skipped`,
   ]
-  const well = explanation?.suspects ? `Nothing on this ${role} causes that error` : `This ${role} is healthy`
-  const ill = count('fail') > 0 ? `This ${role} is broken` : `This ${role} could not be fully examined`
+  const good = explanation?.suspects ? `Nothing on this ${role} causes that error` : `This ${role} is healthy`
+  const bad = count('fail') > 0 ? `This ${role} is broken` : `This ${role} could not be fully examined`
   const otherSide = role === 'mother' ? 'the node' : 'mother'
   return [
     explanation?.isKnown === false && 'That error text is not known, so every check was run.',
-    `${isHealthy(results) ? well : ill}: ${tally.filter(Boolean).join(', ')}.`,
-    results.some(({ summary }) => summary === NEEDS_ROOT.summary) &&
-      `For the rest, run as root: ${kitCommand('doctor')}`,
+    `${isHealthy(results) ? good : bad}: ${tally.filter(Boolean).join(', ')}.`,
+    results.some(({ needsRoot }) => needsRoot) && `For the rest, run as root: ${kitCommand('doctor')}`,
     role === 'node' &&
       !explanation &&
       isHealthy(results) &&

@@ -1,7 +1,7 @@
 import type pg from 'pg'
 import { Obstacle } from '../../provision/engine/obstacle.ts'
 import { findAccount } from '../../provision/host/accounts.ts'
-import { kitCommand } from '../../provision/host/kit.ts'
+import { askTheDoctor, kitCommand } from '../../provision/host/kit.ts'
 import { connect } from '../../provision/postgres/connect.ts'
 import { readBridgeConfig } from '../../runtime/bridge/config.ts'
 import { type Database, readOnly } from '../../runtime/hive/reading.ts'
@@ -10,7 +10,6 @@ import { ACCOUNT, DATABASE } from '../../runtime/shared/names.ts'
 import { isRoot } from '../../runtime/shared/system.ts'
 import { printable } from '../../runtime/shared/text.ts'
 
-const ASK_THE_DOCTOR = `Find the cause: ${kitCommand('doctor')}`
 /** No such table, column or function. */
 const SCHEMA_BEHIND = ['42P01', '42703', '42883']
 
@@ -24,7 +23,10 @@ export async function readHive<Result>(work: (database: Database) => Promise<Res
     if (!state) throw error
     const problem = `could not read the hive: ${printable(messageOf(error))}`
     const behind = SCHEMA_BEHIND.includes(state)
-    throw new Obstacle(problem, behind ? `Bring the schema up to date: ${kitCommand('mother')}` : ASK_THE_DOCTOR)
+    throw new Obstacle(
+      problem,
+      behind ? { advice: 'Bring the schema up to date:', command: kitCommand('mother') } : askTheDoctor(),
+    )
   } finally {
     await database.end()
   }
@@ -48,7 +50,7 @@ export async function readBeside<Result>(
 async function connectAsAccount(): Promise<pg.Client> {
   const peer = await findAccount(ACCOUNT)
   if (peer && !isRoot() && peer.uid !== process.geteuid?.()) {
-    throw new Obstacle(`only root and ${ACCOUNT} can read the hive`, 'Run this as one of them, on mother.')
+    throw new Obstacle(`only root and ${ACCOUNT} can read the hive`, { advice: 'Run this as one of them, on mother.' })
   }
   const { socketDir, port } = motherConfig()
   try {
@@ -56,7 +58,7 @@ async function connectAsAccount(): Promise<pg.Client> {
   } catch (error) {
     const down = ['ENOENT', 'ECONNREFUSED'].includes(codeOf(error) ?? '')
     const problem = down ? 'PostgreSQL is not running' : `could not log in to PostgreSQL as ${ACCOUNT}`
-    throw new Obstacle(`${problem}: ${messageOf(error)}`, ASK_THE_DOCTOR)
+    throw new Obstacle(`${problem}: ${messageOf(error)}`, askTheDoctor())
   }
 }
 
@@ -64,6 +66,9 @@ function motherConfig(): ReturnType<typeof readBridgeConfig> {
   try {
     return readBridgeConfig()
   } catch (error) {
-    throw new Obstacle(messageOf(error), `Run this on mother. If this host is to be one: ${kitCommand('mother')}`)
+    throw new Obstacle(messageOf(error), {
+      advice: 'Run this on mother. If this host is to be one:',
+      command: kitCommand('mother'),
+    })
   }
 }

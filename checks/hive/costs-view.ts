@@ -1,9 +1,8 @@
 import chalk from 'chalk'
+import { type Cell, type Column, table, withNotes } from '../../provision/cli/table.ts'
 import type { CostReport, CostRow } from '../../runtime/hive/costs.ts'
 import type { Money } from '../../runtime/hive/figures.ts'
 import { safeCsv } from './export.ts'
-import { withNotes } from './lines.ts'
-import { type Cell, type Column, table } from './table.ts'
 import { counted, dollars, grouped, NO_VALUE, percent, periodText, UNLINKED } from './wording.ts'
 
 const BRIEF_DECIMALS = 6

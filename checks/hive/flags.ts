@@ -1,5 +1,5 @@
 // From the command line to the questions that the MCP tools take too.
-import { UsageError } from '../../provision/cli/command.ts'
+import { UsageError } from '../../provision/engine/obstacle.ts'
 import { RPC, RpcError } from '../../runtime/shared/errors.ts'
 
 export type Flags = Record<string, string | string[] | boolean | undefined>

@@ -1,9 +1,8 @@
 import chalk from 'chalk'
+import { type Cell, type Column, type Form, table, withNotes } from '../../provision/cli/table.ts'
 import type { HiveNode, NodeList } from '../../runtime/hive/nodes.ts'
 import { type NodesQuestion, STATUSES } from '../../runtime/hive/questions.ts'
 import { safeCsv } from './export.ts'
-import { withNotes } from './lines.ts'
-import { type Cell, type Column, type Form, table } from './table.ts'
 import * as wording from './wording.ts'
 
 const CSV_COLUMNS: (keyof HiveNode)[] = [

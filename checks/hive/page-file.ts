@@ -1,7 +1,8 @@
 import { accessSync, constants, type Stats, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
-import { type Permissions, statIfThere, writeWhole } from '../../provision/host/files.ts'
+import { statIfThere, writeWhole } from '../../provision/engine/files.ts'
 import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import type { Permissions } from '../../runtime/shared/files.ts'
 import { isRoot } from '../../runtime/shared/system.ts'
 
 /** Refuses a path that can't take the page, before any work is done. */

@@ -1,5 +1,6 @@
 import type * as z from 'zod'
-import { EXIT, UsageError } from '../../provision/cli/command.ts'
+import { EXIT } from '../../provision/cli/command.ts'
+import { UsageError } from '../../provision/engine/obstacle.ts'
 import { sumCosts } from '../../runtime/hive/costs.ts'
 import { listNodes } from '../../runtime/hive/nodes.ts'
 import { costsQuestion, nodesQuestion, periodQuestion } from '../../runtime/hive/questions.ts'

@@ -2,11 +2,10 @@
 
 import { fstatSync } from 'node:fs'
 import { resolve } from 'node:path'
-import { localDevices } from '../../provision/seed/media/devices.ts'
 import { type Disk, type Extent, MIB, readAt } from '../../provision/seed/media/disk.ts'
 import { isSeed } from '../../provision/seed/media/fat.ts'
 import { boundsFault, type Layout, readLayout } from '../../provision/seed/media/layout.ts'
-import { readDisk } from '../../provision/seed/media/open.ts'
+import { localDevices, readDisk } from '../../provision/seed/media/open.ts'
 import { messageOf } from '../../runtime/shared/errors.ts'
 import { Supervised } from '../../runtime/shared/process.ts'
 import { HEAD_SIZE, opaqueKind } from './opaque.ts'

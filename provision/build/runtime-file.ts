@@ -35,7 +35,7 @@ const RUNTIME_GROUPS: (BuildOptions & { entryPoints: string[] })[] = [
   },
   { entryPoints: ['runtime/bin/ssh-mcp.ts'] },
   // It runs without the kit, so KIT_ROOT means nothing to it.
-  { entryPoints: ['provision/build/import-seed.ts'], define: { 'import.meta.url': '"file:///"' } },
+  { entryPoints: ['provision/steps/node/import-seed.ts'], define: { 'import.meta.url': '"file:///"' } },
 ]
 
 /** The sources do not change during a run. */

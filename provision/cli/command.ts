@@ -1,48 +1,47 @@
-import { type ParseArgsConfig, parseArgs } from 'node:util'
+// The command line that every script shares, and the questions that it asks.
+
+import { basename } from 'node:path'
 import chalk, { chalkStderr } from 'chalk'
+import { Command, CommanderError } from 'commander'
+import prompts, { type PromptObject } from 'prompts'
 import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
-import { Obstacle } from '../engine/obstacle.ts'
+import { adviceOf, UsageError } from '../engine/obstacle.ts'
+import type { Confirm } from '../engine/step.ts'
+import { kitCommand } from '../host/kit.ts'
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, changesPending: 3 } as const
-
-export class UsageError extends Error {}
-
-interface Flag {
-  help: string
-  /** What the help calls the flag's value. A flag without one is a switch. */
-  value?: string
-  multiple?: true
-}
-
-export type FlagValues<Flags extends Record<string, Flag>> = {
-  [Name in keyof Flags]: Flags[Name] extends { multiple: true }
-    ? string[]
-    : Flags[Name] extends { value: string }
-      ? string | undefined
-      : boolean
-}
-
-interface Command<Flags extends Record<string, Flag>> {
-  name: string
-  summary: string
-  /** What the help shows for the arguments that are not flags. Without it, none is accepted. */
-  operands?: string
-  flags: Flags
-  /** What a `--json` document holds beside `ok` and `error` when the command fails before it has a result. */
-  emptyResult?: object
-  /** Returns the exit code. */
-  run(flags: FlagValues<Flags>, operands: string[]): Promise<number>
-}
-
-export const JSON_FLAG = { help: 'print one JSON document and nothing else' } as const
-export const YES_FLAG = { help: 'answer yes to every question' } as const
 
 export function printJson(document: object): void {
   console.log(JSON.stringify(document, null, 2))
 }
 
-/** Parses the command line, runs the command, and turns whatever it throws into a message and an exit code. */
-export async function runCommand<const Flags extends Record<string, Flag>>(command: Command<Flags>): Promise<void> {
+/** A command of the kit. `example` is what follows its name. Actions set process.exitCode where it is not 0. */
+export function command(name: string, description: string, example: string): Command {
+  const program = new Command(name)
+    .exitOverride()
+    .configureOutput({ outputError: () => {} })
+    .helpOption('-h, --help', 'show this text')
+    .configureHelp({
+      showGlobalOptions: true,
+      commandUsage: (each) => [kitCommand(name), each.parent && each.name(), each.usage()].filter(Boolean).join(' '),
+      optionTerm: ({ flags }) => flags.replace(/[<>]/g, ''),
+    })
+  return program.description(description).addHelpText('after', `\nExample:\n  ${kitCommand(name)} ${example}`.trimEnd())
+}
+
+/** `usage` is its name and arguments, such as `revoke <NAME>`. `example` is what follows the parent's name. */
+export function subcommand(parent: Command, usage: string, description: string, example: string): Command {
+  return parent
+    .command(usage)
+    .description(description)
+    .addHelpText('after', `\nExample:\n  ${kitCommand(parent.name())} ${example}`)
+}
+
+/**
+ * Parses the command line, runs the action, and turns whatever it throws into a message and an exit code.
+ * `emptyResult` is what a --json document holds beside `ok` and `error` when the command fails before it has a result.
+ */
+export async function runCommand(program: Command, emptyResult: object = {}): Promise<void> {
   // The project's .npmrc loads tsx through this variable, which would break every Node that we start elsewhere.
   delete process.env.NODE_OPTIONS
   if (process.env.NO_COLOR) chalk.level = chalkStderr.level = 0
@@ -50,45 +49,60 @@ export async function runCommand<const Flags extends Record<string, Flag>>(comma
   process.stdout.on('error', (error) => {
     if (codeOf(error) !== 'EPIPE') throw error
   })
-  // Under zx and under colibri-bridge alike, the first word names the command.
-  const words = process.argv.slice(2)
-  const args = words.slice(words.findIndex((word) => !word.startsWith('-')) + 1)
+  const args = argumentsOf(program.name(), process.argv)
   try {
-    const { values, positionals } = parse(command, args)
-    if (values.help) console.log(helpText(command))
-    else process.exitCode = await command.run(values as FlagValues<Flags>, positionals)
+    for (const each of [program, ...program.commands]) guardFlags(each)
+    await program.parseAsync(args, { from: 'user' })
   } catch (error) {
-    const misused = error instanceof UsageError || codeOf(error)?.startsWith('ERR_PARSE_ARGS')
-    const advice = misused ? 'See --help.' : error instanceof Obstacle ? error.advice : undefined
-    if (args.includes('--json')) printJson({ ok: false, ...command.emptyResult, error: messageOf(error), advice })
-    console.error(`${chalkStderr.red('error:')} ${messageOf(error)}${advice ? `\n${advice}` : ''}`)
+    if (error instanceof CommanderError && error.exitCode === 0) return
+    const misused = error instanceof UsageError || error instanceof CommanderError
+    const message = error instanceof CommanderError ? usageMessage(error, program) : messageOf(error)
+    const advice = misused ? 'See --help.' : adviceOf(error)
+    if (args.includes('--json')) printJson({ ok: false, ...emptyResult, error: message, advice })
+    console.error(`${chalkStderr.red('error:')} ${message}${advice ? `\n${advice}` : ''}`)
     process.exitCode = misused ? EXIT.usage : EXIT.failed
   }
 }
 
-type Described = Pick<Command<Record<string, Flag>>, 'name' | 'summary' | 'operands' | 'flags'>
-
-function parse(command: Described, args: string[]): { values: Record<string, unknown>; positionals: string[] } {
-  const options: NonNullable<ParseArgsConfig['options']> = { help: { type: 'boolean', short: 'h' } }
-  for (const [name, flag] of Object.entries(command.flags)) {
-    if (flag.multiple) options[name] = { type: 'string', multiple: true, default: [] }
-    else options[name] = flag.value ? { type: 'string' } : { type: 'boolean', default: false }
-  }
-  const { values, positionals, tokens } = parseArgs({ args, options, strict: false, tokens: true })
-  for (const token of tokens) {
-    if (token.kind !== 'option') continue
-    if (!Object.hasOwn(options, token.name)) throw new UsageError(`unknown flag ${token.rawName}`)
-    if (token.value === '') throw new UsageError(`${token.rawName} needs a value`)
-  }
-  parseArgs({ args, options, allowPositionals: command.operands !== undefined })
-  return { values, positionals }
+/** Node and tsx start the script itself. zx and colibri-bridge get its name as their first word. No other word is dropped. */
+export function argumentsOf(name: string, [, started = '', ...words]: string[]): string[] {
+  const namesScript = (word = ''): boolean => basename(word).replace(/\.[jt]s$/, '') === name
+  return !namesScript(started) && namesScript(words[0]) ? words.slice(1) : words
 }
 
-function helpText({ name, summary, operands, flags }: Described): string {
-  const rows = Object.entries({ ...flags, help: { help: 'show this text' } as Flag }).map(
-    ([flag, { value, help }]) => [`--${flag} ${value ?? ''}`, help] as const,
-  )
-  const width = Math.max(...rows.map(([flag]) => flag.length)) + 2
-  const usage = ['Usage: colibri-bridge', name, operands, '[flags]'].filter(Boolean).join(' ')
-  return [usage, '', summary, '', ...rows.map(([flag, help]) => `  ${flag.padEnd(width)}${help}`)].join('\n')
+/** Refuses the two other ways in which a flag such as --check gets lost. */
+function guardFlags(each: Command): void {
+  for (const option of each.options) {
+    // `--seed --check` would take the second flag for the first one's value.
+    each.on(`option:${option.name()}`, (value?: string) => {
+      if (value === '' || value?.startsWith('--')) throw new UsageError(`${option.long} needs a value`)
+    })
+    // `npm exec zx FILE --check` keeps the flag for npm. Its own --yes is harmless, and common.
+    if (option.name() !== 'yes' && process.env[`npm_config_${option.name().replaceAll('-', '_')}`]) {
+      throw new UsageError(`npm has taken ${option.long} for itself. Use npx, or put -- before the flags.`)
+    }
+  }
+}
+
+function usageMessage({ code, message }: CommanderError, program: Command): string {
+  if (code === 'commander.help') return `name one of: ${program.commands.map((each) => each.name()).join(', ')}`
+  return message.replace(/^error: /, '')
+}
+
+export const hasTerminal = (): boolean => Boolean(process.stdin.isTTY && process.stderr.isTTY)
+
+/** Asks on stderr, which keeps stdout free for a JSON document. Gives undefined when the person cancels. */
+export async function ask<Answer>(question: Omit<PromptObject, 'name'>): Promise<Answer | undefined> {
+  return (await prompts({ ...question, name: 'answer', stdout: process.stderr })).answer
+}
+
+/** Asks the operator, unless --yes has answered. Without a terminal it never waits. */
+export function confirmer({ yes }: { yes?: boolean }): Confirm {
+  return async (question) => {
+    if (yes) return
+    if (!hasTerminal()) throw new Error(`${question} There is no terminal to ask on: pass --yes to agree.`)
+    if (!(await ask<boolean>({ type: 'confirm', message: question, initial: false }))) {
+      throw new Error('Stopped, because the answer was no.')
+    }
+  }
 }

@@ -1,26 +1,19 @@
 // From the command line, or a question, to the medium that gets the seed.
+
 import { existsSync, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
+import { UsageError } from '../engine/obstacle.ts'
 import { type Medium, openDevice, openFolder, openImage } from '../seed/media/medium.ts'
 import { removableDevices } from '../seed/media/open.ts'
-import { ask, confirm, hasTerminal } from './ask.ts'
-import { UsageError } from './command.ts'
+import { ask, hasTerminal } from './command.ts'
 
 export interface TargetFlags {
   to?: string
   image?: string
   device?: string
-  format: boolean
+  format?: boolean
   partition?: string
 }
-
-export const TARGET_FLAGS = {
-  to: { value: 'DIR', help: 'write to a mounted partition, or export to a folder' },
-  image: { value: 'FILE', help: 'write to a FAT32 or whole-disk image; a missing one is created' },
-  device: { value: 'DEV', help: 'write to a disk or a partition that is not mounted' },
-  format: { help: 'erase the seed partition, or a blank disk, and format it first' },
-  partition: { value: 'N', help: 'the partition that --format erases, where none has the label yet' },
-} as const
 
 const TARGETS = '--to DIR, --image FILE or --device DEV'
 
@@ -49,12 +42,6 @@ export async function withMedium<Result>(
   } finally {
     await medium.close()
   }
-}
-
-export async function confirmErasing({ erases }: Medium, yes: boolean): Promise<void> {
-  if (!erases) return
-  console.error(erases.summary)
-  await confirm(erases.question, yes)
 }
 
 /** A new folder is fine for an export. Where sticks get mounted, it would only look like a seeded stick. */

@@ -1,10 +1,9 @@
 import { messageOf } from '../../runtime/shared/errors.ts'
-import { confirm } from '../cli/ask.ts'
 import { forgetFacts } from './facts.ts'
-import { NotYet, Obstacle } from './obstacle.ts'
-import type { Change, Step } from './step.ts'
+import { adviceOf, NotYet } from './obstacle.ts'
+import type { Change, Confirm, Step } from './step.ts'
 
-/** A step may unfold: install, create a cluster, start it. */
+/** A step may need several rounds: install, create a cluster, start it. */
 const MAX_ROUNDS = 4
 
 export interface StepResult {
@@ -23,7 +22,7 @@ export function resultOf({ id, title }: Pick<Step, 'id' | 'title'>, outcome: Par
 }
 
 export function failure(error: unknown): Partial<StepResult> {
-  return { status: 'failed', error: messageOf(error), advice: error instanceof Obstacle ? error.advice : undefined }
+  return { status: 'failed', error: messageOf(error), advice: adviceOf(error) }
 }
 
 /** Inspects every step, and changes nothing. */
@@ -39,10 +38,10 @@ export async function plan(steps: Step[]): Promise<StepResult[]> {
       }
     }),
   )
-  // One cause may stop many steps, and is told once.
-  const isEcho = ({ error }: StepResult, index: number): boolean =>
+  // One cause may stop many steps, and is reported once.
+  const isRepeat = ({ error }: StepResult, index: number): boolean =>
     error !== undefined && results.findIndex((other) => other.error === error) < index
-  return results.map((result, index) => (isEcho(result, index) ? resultOf(result, { status: 'skipped' }) : result))
+  return results.map((result, index) => (isRepeat(result, index) ? resultOf(result, { status: 'skipped' }) : result))
 }
 
 /**
@@ -51,7 +50,7 @@ export async function plan(steps: Step[]): Promise<StepResult[]> {
  */
 export async function converge(
   steps: Step[],
-  yes: boolean,
+  confirm: Confirm,
   onResult: (result: StepResult) => void = () => {},
 ): Promise<StepResult[]> {
   const planned = await plan(steps)
@@ -60,7 +59,7 @@ export async function converge(
     if (asked.has(id)) return
     for (const { question } of changes) {
       if (!question) continue
-      await confirm(question, yes)
+      await confirm(question)
       asked.add(id)
     }
   }

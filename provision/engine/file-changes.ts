@@ -1,29 +1,34 @@
 // The changes that make a file or a folder as it should be. Each list is empty where it is so already.
+
 import { readdirSync, type Stats } from 'node:fs'
 import { structuredPatch } from 'diff'
-import { existingAccount, findAccount, type Owner, ROOT } from '../host/accounts.ts'
-import {
-  linkTarget,
-  makeFolder,
-  type Permissions,
-  readIfThere,
-  remove,
-  setPermissions,
-  statIfThere,
-  writeWhole,
-} from '../host/files.ts'
-import { backUp } from '../host/state.ts'
+import type { Permissions } from '../../runtime/shared/files.ts'
+import { linkTarget, makeFolder, readIfThere, remove, setPermissions, statIfThere, writeWhole } from './files.ts'
+import { NotYet } from './obstacle.ts'
 import type { Change } from './step.ts'
 
 const MAX_DIFFED_LINES = 500
 
+export interface Owner {
+  uid: number
+  gid: number
+}
+
+export const ROOT: Owner = { uid: 0, gid: 0 }
+
+/** An account that may be yet to be made when a change is planned. */
+export interface NamedAccount {
+  name: string
+  find(): Promise<Owner | undefined>
+}
+
 export interface Placement {
   path: string
   mode: number
-  /** An account's name; root by default. */
-  owner?: string
+  /** Root by default. */
+  owner?: NamedAccount
   /** The account whose group it gets; the owner's by default. */
-  group?: string
+  group?: NamedAccount
   /** Other owners and modes that are fine too, and are then kept. */
   accepts?(stats: Stats): boolean
 }
@@ -32,8 +37,8 @@ export interface FileSpec extends Placement {
   content: Buffer | string
   /** For keys and programs. */
   noDiff?: boolean
-  /** For a file that holds other people's work. */
-  backUp?: boolean
+  /** Gets the old content first. For a file that holds other people's work. */
+  backUp?(path: string, content: Buffer): void
 }
 
 export async function fileChanges(spec: FileSpec): Promise<Change[]> {
@@ -50,7 +55,7 @@ export async function fileChanges(spec: FileSpec): Promise<Change[]> {
         const permissions = stats && spec.accepts?.(stats) ? stats : await permissionsOf(spec)
         if (old && !readIfThere(path)?.equals(old))
           throw new Error(`somebody else changed ${path} just now; run this again`)
-        if (old && spec.backUp) backUp(path, old)
+        if (old) spec.backUp?.(path, old)
         writeWhole(path, content, permissions)
       },
     },
@@ -75,16 +80,16 @@ export async function folderChanges(spec: Placement): Promise<Change[]> {
 }
 
 export async function permissionChanges(spec: Placement): Promise<Change[]> {
-  const { path, mode, owner = 'root' } = spec
+  const { path, mode, owner, group } = spec
   const stats = statIfThere(path)
   if (!stats || spec.accepts?.(stats)) return []
-  const uid = spec.owner ? (await findAccount(spec.owner))?.uid : 0
-  const gid = spec.group ? (await findAccount(spec.group))?.gid : stats.gid
+  const uid = owner ? (await owner.find())?.uid : 0
+  const gid = group ? (await group.find())?.gid : stats.gid
   if (stats.uid === uid && stats.gid === gid && (stats.mode & 0o777) === mode) return []
   const octal = (bits: number): string => (bits & 0o777).toString(8)
   return [
     {
-      summary: `give ${path} to ${owner} with mode ${octal(mode)} (it has uid ${stats.uid} and mode ${octal(stats.mode)})`,
+      summary: `give ${path} to ${owner?.name ?? 'root'} with mode ${octal(mode)} (it has uid ${stats.uid} and mode ${octal(stats.mode)})`,
       permissionsOf: path,
       apply: async () => setPermissions(path, await permissionsOf(spec)),
     },
@@ -102,7 +107,11 @@ export function removalChanges(...paths: string[]): Change[] {
 }
 
 async function permissionsOf({ owner, group = owner, mode }: Placement): Promise<Permissions> {
-  const idsOf = async (name?: string): Promise<Owner> => (name ? existingAccount(name) : ROOT)
+  const idsOf = async (account?: NamedAccount): Promise<Owner> => {
+    const ids = account ? await account.find() : ROOT
+    if (!ids) throw new NotYet(`the account ${account?.name} does not exist`)
+    return ids
+  }
   return { uid: (await idsOf(owner)).uid, gid: (await idsOf(group)).gid, mode }
 }
 

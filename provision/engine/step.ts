@@ -17,7 +17,7 @@ export interface Inspection {
   notes?: string[]
 }
 
-/** One fact about a healthy host. Inspecting only reads. It throws an Obstacle for what the kit must not mend. */
+/** One fact about a healthy host. Inspecting only reads. It throws an Obstacle for what the kit must not fix. */
 export interface Step {
   id: string
   /** The fact, as a sentence. */
@@ -35,3 +35,6 @@ export function removalOf(steps: Step[]): Step[] {
       inspectRemoval ? { id, title: 'what this step set up is undone', inspect: inspectRemoval } : [],
     )
 }
+
+/** Returns only if the operator agrees. */
+export type Confirm = (question: string) => Promise<void>

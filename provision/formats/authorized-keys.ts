@@ -4,6 +4,7 @@ import { appendLines, endingOf, linesOf } from './lines.ts'
 import { keyText, type PublicKey, parsePublicKey } from './public-key.ts'
 
 export interface KeyLine {
+  number: number
   /** With its line ending. */
   source: string
   /** A comment, a blank or a damaged line has none. */
@@ -19,8 +20,8 @@ export interface Grant {
   /** These two serve where the file has none: what an operator wrote there wins. */
   from?: string
   expiryTime?: string
-  /** `from` holds whatever the file says. */
-  fixedFrom?: boolean
+  /** Those of the two that hold whatever the file says. */
+  overrides?: ('from' | 'expiry-time')[]
 }
 
 const OPTION = /(?:"(?:\\"|[^"\\]|\\(?!"))*"|[^\s",])+/g
@@ -30,23 +31,15 @@ const BYTE_ORDER_MARK = /^\xef\xbb\xbf/
 const RESTRICTION =
   /^(no-(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding)|verify-required|expiry-time=".*")$/i
 
-/** Many steps and checks read the same file, which may have thousands of lines. */
-let latest = { text: '', lines: [] as KeyLine[] }
-
 export function parseAuthorizedKeys(text: string): KeyLine[] {
-  if (text === '') return []
-  if (text !== latest.text) latest = { text, lines: parse(text) }
-  return latest.lines
-}
-
-function parse(text: string): KeyLine[] {
-  return linesOf(text).map((source) => {
+  return linesOf(text).map((source, index) => {
+    const number = index + 1
     const line = source.replace(BYTE_ORDER_MARK, '').trim()
-    if (line.startsWith('#')) return { source, options: [] }
+    if (line.startsWith('#')) return { number, source, options: [] }
     const bare = parsePublicKey(line)
-    if (bare) return { source, key: bare, options: [] }
+    if (bare) return { number, source, key: bare, options: [] }
     const [, options = '', rest = ''] = OPTIONS.exec(line) ?? []
-    return { source, key: parsePublicKey(rest), options: options.match(OPTION) ?? [] }
+    return { number, source, key: parsePublicKey(rest), options: options.match(OPTION) ?? [] }
   })
 }
 
@@ -64,9 +57,29 @@ export function bridgeArguments(line: KeyLine): string | undefined {
   return program === FORCED_COMMAND && optionOf(line, 'cert-authority') === undefined ? args.join(' ') : undefined
 }
 
+/** sshd reads YYYYMMDD[HHMM[SS]] in its own zone, or in UTC with a Z. Any other time voids the line, as if long past. */
+export function expiryOf(line: KeyLine): Date | undefined {
+  const text = optionOf(line, 'expiry-time')
+  if (text === undefined) return undefined
+  const [, year, month, day, hour = '00', minute = '00', second = '00', utc] =
+    /^(\d{4})(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?(Z|UTC)?$/i.exec(text) ?? []
+  return new Date(Date.parse(`${year}-${month}-${day}T${hour}:${minute}:${second}${utc ? 'Z' : ''}`) || 0)
+}
+
+/** The keys that stand in comments only. That is how people shut a key out by hand, so nothing authorizes them again. */
+export function commentedOutKeys(lines: KeyLine[]): Set<string> {
+  const comments = lines.filter(({ source }) => source.trimStart().startsWith('#'))
+  const keys = new Set(comments.flatMap(({ source }) => source.match(/\bAAAA[A-Za-z0-9+/]+=*/g) ?? []))
+  for (const { key } of lines) if (key) keys.delete(key.base64)
+  return keys
+}
+
 /** Gives each granted key exactly one line, confined, and drops the lines that `unwanted` picks. All others stay as they are. */
-export function withGrants(text: string, grants: Grant[], unwanted: (line: KeyLine) => boolean = () => false): string {
-  const lines = parseAuthorizedKeys(text)
+export function withGrants(
+  lines: KeyLine[],
+  grants: Grant[],
+  unwanted: (line: KeyLine) => boolean = () => false,
+): string {
   const granted = new Map(grants.map((grant) => [grant.key.base64, { grant, copies: [] as KeyLine[] }]))
   for (const line of lines) granted.get(line.key?.base64 ?? '')?.copies.push(line)
 
@@ -85,15 +98,20 @@ export function withGrants(text: string, grants: Grant[], unwanted: (line: KeyLi
 function confinedLine(grant: Grant, copies: KeyLine[]): string {
   const [first] = copies
   const main = copies.find((line) => bridgeArguments(line) !== undefined) ?? first
-  const ranges = new Set(grant.fixedFrom ? [] : copies.flatMap((line) => optionOf(line, 'from') ?? []))
+  const ranges = new Set(
+    grant.overrides?.includes('from') ? [] : copies.flatMap((line) => optionOf(line, 'from') ?? []),
+  )
   const from = [...ranges].join(',') || grant.from
-  const needsExpiry = grant.expiryTime && !(main && optionOf(main, 'expiry-time'))
+  const isOverridden = (option: string): boolean =>
+    /^expiry-time=/i.test(option) && !!grant.overrides?.includes('expiry-time')
+  const restrictions = main?.options.filter((option) => RESTRICTION.test(option) && !isOverridden(option)) ?? []
+  const needsExpiry = grant.expiryTime && !restrictions.some((option) => /^expiry-time=/i.test(option))
   const options = [
     quoted('command', grant.command),
     'restrict',
     ...(from ? [quoted('from', from)] : []),
     ...(needsExpiry ? [quoted('expiry-time', grant.expiryTime as string)] : []),
-    ...(main?.options.filter((option) => RESTRICTION.test(option)) ?? []),
+    ...restrictions,
   ]
   const isRight =
     first && !BYTE_ORDER_MARK.test(first.source) && String(first.options.toSorted()) === String(options.toSorted())

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto'
 import { appendLines, linesOf } from './lines.ts'
-import { keyText, type PublicKey } from './public-key.ts'
+import { keyText, type PublicKey, parsePublicKey } from './public-key.ts'
 
 /** The seed's HostKeyAlias, which keeps mother's address out of this file. */
 const ALIAS = 'mother'
@@ -17,6 +17,23 @@ export function withMotherKeys(text: string, keys: PublicKey[]): string {
     others.join(''),
     keys.map((key) => `${ALIAS} ${keyText(key)}`),
   )
+}
+
+export function motherKeysIn(text: string): PublicKey[] {
+  return [...text.matchAll(/^mother[ \t]+(.*)$/gm)].flatMap(([, key = '']) => parsePublicKey(key) ?? [])
+}
+
+/** A node's file after an import. The seed's keys for a host replace the node's, so that an old key stops being trusted. */
+export function importedKnownHosts(seed: string, local: string): string {
+  const namesOf = (line: string): string => /^\s*(?:@\S+\s+)?\S*/.exec(line)?.[0].trim() ?? ''
+  const seeded = new Set(linesOf(seed).map(namesOf))
+  const pinsMother = withMotherKeys(seed, []) !== seed
+  const unseeded = (text: string): string =>
+    linesOf(text)
+      .filter((line) => !seeded.has(namesOf(line)))
+      .join('')
+  const others = unseeded(local)
+  return seed + (pinsMother ? unseeded(withMotherKeys(others, [])) : others)
 }
 
 function meansMother(name: string): boolean {

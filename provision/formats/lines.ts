@@ -12,3 +12,8 @@ export function appendLines(text: string, lines: string[]): string {
   if (lines.length === 0) return text
   return `${text}${text === '' || text.endsWith('\n') ? '' : '\n'}${lines.join('\n')}\n`
 }
+
+/** With Unix line ends, and one after the last line. */
+export function withUnixLineEnds(text: string): string {
+  return text.replace(/\r+\n?/g, '\n').replace(/[^\n]$/, '$&\n')
+}

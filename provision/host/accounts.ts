@@ -1,14 +1,12 @@
 import { realpathSync, type Stats, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { isRoot } from '../../runtime/shared/system.ts'
+import { describeEnding, runProcess } from '../../runtime/shared/process.ts'
+import { isRoot, searchPath } from '../../runtime/shared/system.ts'
 import { fact } from '../engine/facts.ts'
+import type { NamedAccount, Owner } from '../engine/file-changes.ts'
 import { NotYet } from '../engine/obstacle.ts'
-import { look } from './shell.ts'
 
-export interface Owner {
-  uid: number
-  gid: number
-}
+const LOOKUP_TIMEOUT_MS = 4000
 
 export interface Account extends Owner {
   name: string
@@ -16,17 +14,20 @@ export interface Account extends Owner {
   shell: string
 }
 
-export const ROOT: Owner = { uid: 0, gid: 0 }
-
 export function requireRoot(job: string): void {
   if (!isRoot()) throw new Error(`${job} needs root. Nothing was changed.`)
 }
 
+/** Not through zx, because a node needs it at boot. */
 export const findAccount = fact(async (name: string): Promise<Account | undefined> => {
-  const { ok, stdout } = await look`getent passwd ${name}`
+  const options = { timeoutMs: LOOKUP_TIMEOUT_MS, env: { PATH: searchPath() }, cwd: '/' }
+  const { stdout, ...ending } = await runProcess('getent', ['passwd', name], options)
+  if (ending.code === undefined) throw new Error(`\`getent passwd ${name}\` ${describeEnding(ending)}`)
   const [, , uid, gid, , home = '', shell = ''] = stdout.trim().split(':')
-  return ok ? { name, uid: Number(uid), gid: Number(gid), home, shell } : undefined
+  return ending.code === 0 ? { name, uid: Number(uid), gid: Number(gid), home, shell } : undefined
 })
+
+export const accountNamed = (name: string): NamedAccount => ({ name, find: () => findAccount(name) })
 
 export async function existingAccount(name: string): Promise<Account> {
   const account = await findAccount(name)
@@ -35,6 +36,7 @@ export async function existingAccount(name: string): Promise<Account> {
 }
 
 export const READ = 4
+export const WRITE = 2
 export const EXECUTE = 1
 
 /** Whether the mode bits give `access` to an account; without one, to everybody. */

@@ -1,12 +1,11 @@
-import { spawnSync } from 'node:child_process'
-import { constants, existsSync, open, readdirSync, readFileSync } from 'node:fs'
-import { promisify } from 'node:util'
+import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { readBridgeConfig } from '../../runtime/bridge/config.ts'
 import { fact } from '../engine/facts.ts'
 import { Obstacle } from '../engine/obstacle.ts'
+import type { Cluster, System } from './backend.ts'
+import { NO_LOGIN_SHELL } from './backend.ts'
 import { RC_DIR } from './services.ts'
-import { look, run, shell } from './shell.ts'
-import type { Cluster, System } from './system.ts'
+import { look, run, shell, shellSync } from './shell.ts'
 
 const DEFAULT_POSTGRES = 'postgresql17'
 const POSTGRES_HOME = '/var/db/postgres'
@@ -14,16 +13,12 @@ const INITDB_FLAGS = '--encoding=utf-8 --lc-collate=C --auth-local=peer --auth-h
 const BASE_SSHD = { service: 'sshd', program: '/usr/sbin/sshd', configFile: '/etc/ssh/sshd_config' }
 const PORTS_SSHD = { service: 'openssh', program: '/usr/local/sbin/sshd', configFile: '/usr/local/etc/ssh/sshd_config' }
 const SYSRC_TIMEOUT_MS = 30_000
-/** From <fcntl.h>. Node does not export it. */
-const O_EXLOCK = 0x20
 
 export const freebsd: System = {
-  name: 'freebsd',
-  noLoginShell: '/usr/sbin/nologin',
-
+  accountTools: { create: 'pw', change: 'pw', remove: 'pw' },
   async createAccount(name, home) {
     if (!(await look`getent group ${name}`).ok) await run`pw groupadd -n ${name}`
-    await run`pw useradd -n ${name} -g ${name} -d ${home} -s ${freebsd.noLoginShell} -h -`
+    await run`pw useradd -n ${name} -g ${name} -d ${home} -s ${NO_LOGIN_SHELL} -h -`
   },
   changeAccount: (name, field, value) => run`pw usermod -n ${name} ${field === 'shell' ? '-s' : '-d'} ${value}`,
   accountLock(name) {
@@ -52,7 +47,7 @@ export const freebsd: System = {
   startSshd: () => enableAndStart(sshdInUse().service),
   sshdTestCommand: () => `${sshdInUse().program} -t`,
   sshdReloadCommand: () => `service ${sshdInUse().service} onereload`,
-  get postgresRestartCommand() {
+  postgresRestartCommand() {
     // Without a profile's name, every profile would be restarted.
     return ['service postgresql onerestart', ...hiveProfile()].join(' ')
   },
@@ -65,8 +60,6 @@ export const freebsd: System = {
     await run`sysrc -s postgresql ${`${variableOf('postgresql', profile, 'initdb_flags')}=${INITDB_FLAGS}`}`
     await run`service postgresql oneinitdb ${profile}`
   },
-
-  lockFile: (path) => promisify(open)(path, constants.O_WRONLY | constants.O_CREAT | O_EXLOCK, 0o600),
 }
 
 function secretsOf(name: string): { password: string; expiry: number } {
@@ -83,10 +76,9 @@ const variableOf = (service: string, profile: Profile, setting: string): string 
 
 /** Empty if it is not set. Without -s, sysrc would miss rc.conf.d. */
 const rcVariable = fact((service: string, name: string): string => {
-  const options = { encoding: 'utf8', timeout: SYSRC_TIMEOUT_MS } as const
-  const { error, status, stdout } = spawnSync('/usr/sbin/sysrc', ['-s', service, '-n', name], options)
-  if (error) throw error
-  return status === 0 ? stdout.trim() : ''
+  const { ok, signal, stdout } = shellSync({ timeout: SYSRC_TIMEOUT_MS })`sysrc -s ${service} -n ${name}`
+  if (signal) throw new Error(`sysrc gave no value for ${name}`)
+  return ok ? stdout.trim() : ''
 })
 
 /** Plain `status` exits 0 for a service that is not enabled. */
@@ -123,13 +115,13 @@ async function pkgInstall(packageName: string): Promise<void> {
   // The exit code of a dry run differs between releases.
   const { stdout: plan, stderr } = await shell()`${install} -U -n ${packageName}`
   const removals = /to be REMOVED:\n((?:\t.*\n)*)/.exec(plan)
-  const advice = `See what pkg would do, and decide yourself: pkg install ${packageName}`
+  const remedy = { advice: 'See what pkg would do, and decide yourself:', command: `pkg install ${packageName}` }
   if (removals) {
     const names = removals[1]?.match(/(?<=^\t)[^\s:]+/gm) ?? []
-    throw new Obstacle(`installing ${packageName} would remove ${names.join(', ')}`, advice)
+    throw new Obstacle(`installing ${packageName} would remove ${names.join(', ')}`, remedy)
   }
   if (!plan.includes(`\t${packageName}`))
-    throw new Obstacle(`pkg does not plan to install ${packageName}: ${(stderr || plan).trim()}`, advice)
+    throw new Obstacle(`pkg does not plan to install ${packageName}: ${(stderr || plan).trim()}`, remedy)
   await run`${install} -U -y ${packageName}`
 }
 

@@ -1,8 +1,11 @@
+// The kit itself: where it lies, its templates, and how its commands are started.
+
 import { existsSync, readFileSync, realpathSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { findProgram } from '../../runtime/shared/system.ts'
 import { commandLine, quote } from '../../runtime/shared/text.ts'
+import type { Remedy } from '../engine/obstacle.ts'
 
 /** The checkout or the installed package. This file and its bundle in dist/cli both lie two folders deep. */
 export const KIT_ROOT = fileURLToPath(new URL('../..', import.meta.url))
@@ -16,10 +19,9 @@ export function template(path: string, values: Record<string, string | number> =
 }
 
 const STARTED_IN = process.cwd()
-/** A source file may hand over to its bundle. */
-const RUNS_FROM_SOURCE = [import.meta.url, process.argv[2]].some((path) => path?.endsWith('.ts'))
+const RUNS_FROM_SOURCE = import.meta.url.endsWith('.ts')
 
-/** A command of the kit, spelled the way that this run was started. */
+/** A command of the kit, for the operator to paste: in the form in which this run was started. */
 export function kitCommand(name: string, ...args: string[]): string {
   if (RUNS_FROM_SOURCE) {
     const folder = existsSync(join(KIT_ROOT, 'checks', `${name}.ts`)) ? 'checks' : 'provision'
@@ -35,3 +37,5 @@ export function kitCommand(name: string, ...args: string[]): string {
   const isOnPath = found && !found.includes('/node_modules/.bin/') && realpathSync(found) === realpathSync(program)
   return commandLine(isOnPath ? 'colibri-bridge' : program, name, ...args)
 }
+
+export const askTheDoctor = (): Remedy => ({ advice: 'Find the cause:', command: kitCommand('doctor') })

@@ -1,31 +1,24 @@
-import { existsSync, openSync, readdirSync, readFileSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { findProgram } from '../../runtime/shared/system.ts'
 import { fact } from '../engine/facts.ts'
 import { Obstacle } from '../engine/obstacle.ts'
-import { look, run, shell } from './shell.ts'
-import type { Cluster, Server, System } from './system.ts'
+import type { Cluster, Server, System } from './backend.ts'
+import { NO_LOGIN_SHELL, SUPPORTED_SYSTEMS } from './backend.ts'
+import { runsSystemd } from './services.ts'
+import { look, run } from './shell.ts'
 
 const PACKAGES: Record<Server, string> = { sshd: 'openssh-server', postgresql: 'postgresql' }
 const SOCKET_DIR = '/var/run/postgresql'
 const SECONDS_A_DAY = 86_400
 const PRIVSEP_DIR = '/run/sshd'
 
-export const SUPPORTED_SYSTEMS =
-  'Debian, Ubuntu and FreeBSD are supported. Another Linux needs getent, flock, useradd and usermod, and a mother needs sshd and PostgreSQL running.'
-
-export function runsSystemd(): boolean {
-  return existsSync('/run/systemd/system')
-}
-
 const sshdUnit = (): string => (existsSync('/lib/systemd/system/ssh.service') ? 'ssh' : 'sshd')
 
 export const linux: System = {
-  name: 'linux',
-  noLoginShell: '/usr/sbin/nologin',
-
+  accountTools: { create: 'useradd', change: 'usermod', remove: 'userdel' },
   async createAccount(name, home) {
     const group = (await look`getent group ${name}`).ok ? ['--gid', name] : ['--user-group']
-    await run`useradd --system ${group} --no-create-home --home-dir ${home} --shell ${linux.noLoginShell} --password '*' ${name}`
+    await run`useradd --system ${group} --no-create-home --home-dir ${home} --shell ${NO_LOGIN_SHELL} --password '*' ${name}`
   },
   changeAccount: (name, field, value) => run`usermod ${`--${field}`} ${value} ${name}`,
   accountLock(name) {
@@ -52,10 +45,9 @@ export const linux: System = {
   },
   async installation(server) {
     if (!findProgram('apt-get')) {
-      throw new Obstacle(
-        `${server} is missing, and this host has no apt-get`,
-        `Install and start ${server}, then run this again. ${SUPPORTED_SYSTEMS}`,
-      )
+      throw new Obstacle(`${server} is missing, and this host has no apt-get`, {
+        advice: `Install and start ${server}, then run this again. ${SUPPORTED_SYSTEMS}`,
+      })
     }
     return { packageName: PACKAGES[server], apply: () => aptInstall(PACKAGES[server]) }
   },
@@ -92,7 +84,7 @@ export const linux: System = {
   sshdTestCommand: () =>
     sshdUnit() === 'ssh' && !existsSync(PRIVSEP_DIR) ? `mkdir -p -m 755 ${PRIVSEP_DIR} && sshd -t` : 'sshd -t',
   sshdReloadCommand: () => (runsSystemd() ? `systemctl try-reload-or-restart ${sshdUnit()}` : 'service ssh reload'),
-  postgresRestartCommand: 'service postgresql restart',
+  postgresRestartCommand: () => 'service postgresql restart',
   async clusters() {
     const managed = findProgram('pg_lsclusters') ? await debianClusters() : []
     const others = entriesOf(SOCKET_DIR)
@@ -111,14 +103,6 @@ export const linux: System = {
         .map(Number),
     )
     await run`pg_createcluster ${newest} main -- --auth-local=peer --auth-host=scram-sha-256`
-  },
-
-  async lockFile(path) {
-    const file = openSync(path, 'a', 0o600)
-    // The lock belongs to the open file, so it outlasts flock and ends with this process.
-    const { ok, stderr } = await shell({ stdio: [file, 'pipe', 'pipe'] })`flock --exclusive 0`
-    if (!ok) throw new Error(`could not lock ${path}: ${stderr.trim()}`)
-    return file
   },
 }
 

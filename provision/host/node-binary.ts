@@ -30,7 +30,9 @@ export const runtimeNode = fact(async (): Promise<NodeBinary> => {
   ) {
     throw new Obstacle(
       `the runtime needs a Node that any account can execute and only root can change. ${process.execPath} is not one, and a copy would lack its libraries`,
-      `Install Node ${OLDEST_MAJOR} or later under /usr: the system's package (on Debian, from 13 on), or the build from nodejs.org.`,
+      {
+        advice: `Install Node ${OLDEST_MAJOR} or later under /usr: the system's package (on Debian, from 13 on), or the build from nodejs.org.`,
+      },
     )
   }
   return { path: NODE_COPY, version: process.version, copyFrom: process.execPath }

@@ -2,11 +2,12 @@
 
 import { existsSync } from 'node:fs'
 import { findProgram } from '../../runtime/shared/system.ts'
-import { runsSystemd } from './linux.ts'
 import { look, run } from './shell.ts'
 
 export const UNIT_DIR = '/etc/systemd/system'
 export const RC_DIR = '/usr/local/etc/rc.d'
+
+export const runsSystemd = (): boolean => existsSync('/run/systemd/system')
 
 export interface Service {
   /** Of the service manager. */

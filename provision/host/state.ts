@@ -1,11 +1,12 @@
 // What the kit keeps on a host for root alone: keys, backups, and what `--uninstall` must undo.
+
 import { readdirSync } from 'node:fs'
-import { ROOT } from './accounts.ts'
-import { makeFolder, readIfThere, remove, writeWhole } from './files.ts'
+import { ROOT } from '../engine/file-changes.ts'
+import { makeFolder, readIfThere, remove, writeWhole } from '../engine/files.ts'
 
 export const STATE_DIR = '/var/db/colibri-bridge'
 export const BACKUP_DIR = `${STATE_DIR}/backups`
-const LEDGER = `${STATE_DIR}/installed.json`
+const UNDO_NOTES = `${STATE_DIR}/installed.json`
 const BACKUPS_KEPT = 10
 
 export const PRIVATE_FILE = { ...ROOT, mode: 0o600 }
@@ -30,20 +31,20 @@ export function backUp(path: string, content: Buffer): void {
   for (const old of versions.sort().slice(1, -BACKUPS_KEPT)) remove(`${BACKUP_DIR}/${old}`)
 }
 
-function readLedger(): Record<string, string> {
-  const text = readIfThere(LEDGER)?.toString()
+function readNotes(): Record<string, string> {
+  const text = readIfThere(UNDO_NOTES)?.toString()
   try {
     return text ? JSON.parse(text) : {}
   } catch {
-    throw new Error(`${LEDGER} is damaged. It only serves --uninstall: mend it or remove it.`)
+    throw new Error(`${UNDO_NOTES} is damaged. It only serves --uninstall: fix it or remove it.`)
   }
 }
 
 export function recall(subject: string): string | undefined {
-  return readLedger()[subject]
+  return readNotes()[subject]
 }
 
 /** Notes how things were, before changing them. Undefined drops the note. */
 export function remember(subject: string, before: string | undefined): void {
-  writePrivate(LEDGER, `${JSON.stringify({ ...readLedger(), [subject]: before }, null, 2)}\n`)
+  writePrivate(UNDO_NOTES, `${JSON.stringify({ ...readNotes(), [subject]: before }, null, 2)}\n`)
 }

@@ -1,57 +1,28 @@
-import { isFreeBsd } from '../../runtime/shared/system.ts'
+// Picks the back end for this host, and refuses a host that has none.
+
+import { findProgram, isFreeBsd } from '../../runtime/shared/system.ts'
+import { Obstacle } from '../engine/obstacle.ts'
+import type { System } from './backend.ts'
+import { SUPPORTED_SYSTEMS } from './backend.ts'
 import { freebsd } from './freebsd.ts'
 import { linux } from './linux.ts'
 
-export type Server = 'sshd' | 'postgresql'
-
-export interface Cluster {
-  /** What `--cluster` calls it. */
-  name: string
-  socketDir: string
-  port: number
-  running: boolean
-  start(): Promise<unknown>
-}
-
-export interface Installation {
-  packageName: string
-  apply(): Promise<unknown>
-}
-
-/** All that differs between operating systems. */
-export interface System {
-  name: 'linux' | 'freebsd'
-  noLoginShell: string
-
-  createAccount(name: string, home: string): Promise<unknown>
-  changeAccount(name: string, field: 'shell' | 'home', value: string): Promise<unknown>
-  /** Why sshd may refuse the account whatever its key. Only root can tell. */
-  accountLock(name: string): 'locked' | 'expired' | undefined
-  /** Lets keys in, and no password. */
-  unlockAccount(name: string): Promise<unknown>
-  /** Leaves its files. */
-  removeAccount(name: string): Promise<unknown>
-
-  isInstalled(server: Server): Promise<boolean>
-  /** Only reads, and throws where this host can't install the server. Applying it removes no package. */
-  installation(server: Server): Promise<Installation>
-  /** The sshd that this host runs. `program` is a full path, and undefined while there is none. */
-  sshd(): { program?: string; configFile: string }
-  /** Where the service manager listens in sshd's place, as `host:port`. sshd's own Port and ListenAddress don't count then. */
-  sshdSockets(): Promise<string[]>
-  isSshdRunning(port: number): Promise<boolean>
-  /** Now, and at each boot. */
-  startSshd(): Promise<unknown>
-  /** These three are for the operator to paste. */
-  sshdTestCommand(): string
-  sshdReloadCommand(): string
-  readonly postgresRestartCommand: string
-  clusters(): Promise<Cluster[]>
-  /** With peer authentication, never trust. */
-  createCluster(): Promise<unknown>
-
-  /** Waits for the exclusive lock on a file, and returns the descriptor that holds it. */
-  lockFile(path: string): Promise<number>
-}
-
 export const system: System = isFreeBsd() ? freebsd : linux
+
+export function requireSupportedSystem(): void {
+  const { platform } = process
+  if (platform !== 'linux' && platform !== 'freebsd') {
+    throw unsupported(`${platform === 'darwin' ? 'macOS' : platform} is not supported`)
+  }
+  for (const tool of isFreeBsd() ? [] : ['getent', 'flock']) {
+    if (!findProgram(tool)) throw unsupported(`this host has no ${tool}`)
+  }
+}
+
+/** For a step that plans to change an account. A host whose accounts are in order needs no such tool. */
+export function requireAccountTool(job: keyof System['accountTools']): void {
+  const tool = system.accountTools[job]
+  if (!findProgram(tool)) throw unsupported(`this host has no ${tool}, to ${job} an account`)
+}
+
+const unsupported = (problem: string): Obstacle => new Obstacle(problem, { advice: SUPPORTED_SYSTEMS })

@@ -15,7 +15,7 @@ export function generateKeyPair(comment: string): KeyPair {
   return pair ?? generateKeyPair(comment)
 }
 
-/** Undefined for anything but a private key without a passphrase. Line ends that an editor changed are mended. */
+/** Undefined for anything but a private key without a passphrase. Line ends that an editor changed are put right. */
 export function readKeyPair(text: string): KeyPair | undefined {
   const privateKey = `${text
     .trim()

@@ -1,6 +1,8 @@
 // When a key ends, and where it may call from.
+
 import { isIP } from 'node:net'
-import { UsageError } from '../cli/command.ts'
+import { printable } from '../../runtime/shared/text.ts'
+import { UsageError } from '../engine/obstacle.ts'
 
 /** Undefined leaves a limit as it is, and null lifts it. */
 export interface Limits {
@@ -8,16 +10,12 @@ export interface Limits {
   fromPattern?: string | null
 }
 
-export const LIMIT_FLAGS = {
-  expires: {
-    value: 'WHEN',
-    help: 'end the key after 12h, 30d, 8w or 1y, on YYYY-MM-DD[THH:MM] in local time, or never',
-  },
-  'allow-from': { value: 'RANGE', help: 'accept the key only from these addresses, such as 100.64.0.0/10, or any' },
-} as const
+export interface LimitFlags {
+  expires?: string
+  allowFrom?: string
+}
 
-export function parseLimits(flags: Record<keyof typeof LIMIT_FLAGS, string | undefined>, now = new Date()): Limits {
-  const { expires, 'allow-from': from } = flags
+export function parseLimits({ expires, allowFrom: from }: LimitFlags, now = new Date()): Limits {
   return {
     ...(expires && { expiresAt: expires === 'never' ? null : parseExpiry(expires, now) }),
     ...(from && { fromPattern: from === 'any' ? null : parseRanges(from) }),
@@ -77,7 +75,12 @@ function bitsOf(address: string): string {
   return head.padEnd(128 - tail.length, '0') + tail
 }
 
-/** What this host's clock shows at that time, as YYYY-MM-DDTHH:MM:SS. Undefined for an invalid date, which a line may hold. */
-export function localClock(time: Date): string | undefined {
-  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 19)
+/** What this host's clock shows at that time, as YYYY-MM-DDTHH:MM:SS. */
+export function localClock(time: Date): string {
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toJSON().slice(0, 19)
+}
+
+export function limitsText({ expiresAt, fromPattern }: Limits): string {
+  const until = expiresAt && `until ${localClock(expiresAt).slice(0, 16).replace('T', ' ')}`
+  return [until, fromPattern && `from ${printable(fromPattern)}`].filter(Boolean).join(', ')
 }

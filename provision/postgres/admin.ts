@@ -5,7 +5,7 @@ import { DATABASE } from '../../runtime/shared/names.ts'
 import { fact } from '../engine/facts.ts'
 import { NotYet, Obstacle } from '../engine/obstacle.ts'
 import { findAccount } from '../host/accounts.ts'
-import type { Cluster } from '../host/system.ts'
+import type { Cluster } from '../host/backend.ts'
 import { chooseCluster, configuredCluster, OLDEST_VERSION } from './cluster.ts'
 import { connect, type Login } from './connect.ts'
 
@@ -102,7 +102,7 @@ export class Postgres {
   private async locate(): Promise<ClusterState> {
     const { PGHOST, PGPORT } = process.env
     if (PGHOST && !this.choice) return this.ask(PGHOST, Number(PGPORT ?? 5432))
-    // Listing the clusters is slow, and a mother knows her own.
+    // Listing the clusters is slow, and a mother knows its own.
     const configured = this.choice || PGPORT ? undefined : configuredCluster()
     try {
       if (configured) return await this.ask(configured.socketDir, configured.port)
@@ -118,8 +118,10 @@ export class Postgres {
     const user = process.env.PGUSER ?? 'postgres'
     const peer = user === 'postgres' && host.startsWith('/') ? await findAccount(user) : undefined
     const login = { host, port, user, peer, database: 'postgres' }
-    const useVariables =
-      "Give a superuser's login in PGUSER and PGPASSWORD (and PGHOST, for TCP). pg_hba is never loosened to get in."
+    const useVariables = {
+      advice:
+        "Give a superuser's login in PGUSER and PGPASSWORD (and PGHOST, for TCP). pg_hba is never loosened to get in.",
+    }
     const client = await this.client(login).catch((error) => {
       if (error instanceof Obstacle) throw error
       const problem = `could not log in to PostgreSQL at ${host}, port ${port}: ${messageOf(error)}`
@@ -135,17 +137,18 @@ export class Postgres {
     if (!superuser) throw new Obstacle(`the PostgreSQL role ${user} is no superuser`, useVariables)
     const majorVersion = Math.floor(settings.server_version_num / 10_000)
     if (majorVersion < OLDEST_VERSION) {
-      throw new Obstacle(`PostgreSQL ${majorVersion} is too old`, `Upgrade it to ${OLDEST_VERSION} or later.`)
+      throw new Obstacle(`PostgreSQL ${majorVersion} is too old`, {
+        advice: `Upgrade it to ${OLDEST_VERSION} or later.`,
+      })
     }
     const folders: string[] = settings.unix_socket_directories
       .split(',')
       .map((each: string) => each.trim().replace(/^"|"$/g, ''))
     const socketDir = folders.find((folder) => folder.startsWith('/'))
     if (!socketDir)
-      throw new Obstacle(
-        'PostgreSQL has no Unix socket, which peer authentication needs',
-        'Set unix_socket_directories.',
-      )
+      throw new Obstacle('PostgreSQL has no Unix socket, which peer authentication needs', {
+        advice: 'Set unix_socket_directories.',
+      })
     return {
       kind: 'running',
       login,

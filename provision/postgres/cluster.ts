@@ -2,7 +2,8 @@ import { existsSync, statSync } from 'node:fs'
 import { type BridgeConfig, readBridgeConfig, socketPath } from '../../runtime/bridge/config.ts'
 import { BRIDGE_CONFIG, CONFIG_DIR } from '../../runtime/shared/names.ts'
 import { Obstacle } from '../engine/obstacle.ts'
-import { type Cluster, system } from '../host/system.ts'
+import type { Cluster } from '../host/backend.ts'
+import { system } from '../host/system.ts'
 
 export const OLDEST_VERSION = 14
 
@@ -23,16 +24,16 @@ export function configuredCluster(): BridgeConfig | undefined {
 export async function chooseCluster(choice = process.env.PGPORT): Promise<Cluster | undefined> {
   const clusters = await system.clusters()
   const listed = clusters.map(({ name, port }) => `${name} (port ${port})`).join(', ') || 'none'
-  const advice = 'Pick one with --cluster NAME.'
+  const remedy = { advice: 'Pick one with --cluster NAME.' }
   if (choice) {
     const chosen = clusters.find(({ name, port }) => choice === name || choice === String(port))
     if (chosen) return chosen
-    throw new Obstacle(`there is no PostgreSQL cluster ${choice}; this host has ${listed}`, advice)
+    throw new Obstacle(`there is no PostgreSQL cluster ${choice}; this host has ${listed}`, remedy)
   }
   const configured = configuredCluster()
   const inUse = clusters.find(({ port }) => port === configured?.port)
   if (inUse) return inUse
-  if (clusters.length > 1) throw new Obstacle(`this host has several PostgreSQL clusters: ${listed}`, advice)
+  if (clusters.length > 1) throw new Obstacle(`this host has several PostgreSQL clusters: ${listed}`, remedy)
   // A cluster that the system does not manage: making another would hide the hive's data.
   if (
     configured &&
@@ -40,10 +41,9 @@ export async function chooseCluster(choice = process.env.PGPORT): Promise<Cluste
     existsSync(configured.socketDir) &&
     !(await system.isInstalled('postgresql'))
   ) {
-    throw new Obstacle(
-      `PostgreSQL does not listen on ${socketPath(configured)}`,
-      'Start it, or remove bridge.json to set up a new one.',
-    )
+    throw new Obstacle(`PostgreSQL does not listen on ${socketPath(configured)}`, {
+      advice: 'Start it, or remove bridge.json to set up a new one.',
+    })
   }
   return clusters[0]
 }

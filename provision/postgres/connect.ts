@@ -4,10 +4,11 @@ import pg from 'pg'
 import { requireTrustedSocket, SESSION_SETTINGS, socketPath, UntrustedSocket } from '../../runtime/bridge/config.ts'
 import { codeOf } from '../../runtime/shared/errors.ts'
 import { isRoot } from '../../runtime/shared/system.ts'
-import { quote } from '../../runtime/shared/text.ts'
+import { commandLine } from '../../runtime/shared/text.ts'
 import { withTimeout } from '../../runtime/shared/timeout.ts'
+import type { Owner } from '../engine/file-changes.ts'
 import { Obstacle } from '../engine/obstacle.ts'
-import { barrierTo, EXECUTE, type Owner } from '../host/accounts.ts'
+import { barrierTo, EXECUTE } from '../host/accounts.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 
@@ -43,8 +44,11 @@ export async function connect({ peer, noPassword, ...login }: Login): Promise<pg
   } catch (error) {
     socket.destroy()
     if (error instanceof UntrustedSocket) {
-      const advice = 'Stop the program that holds it, or give PostgreSQL a folder of its own in unix_socket_directories'
-      throw new Obstacle(error.message, `${advice}. To see its owner: ls -l ${quote(socketPath(place))}`)
+      throw new Obstacle(error.message, {
+        advice:
+          'Stop the program that holds it, or give PostgreSQL a folder of its own in unix_socket_directories. To see its owner:',
+        command: commandLine('ls', '-l', socketPath(place)),
+      })
     }
     const wantsPassword = codeOf(error) === '28P01' || /password must be a/.test(String(error))
     if (!wantsPassword) throw error

@@ -1,17 +1,25 @@
 // Writes a seed that was exported on mother. It needs no database, and no root.
-import { decodeText, printable } from '../../runtime/shared/text.ts'
-import { confirm } from '../cli/ask.ts'
-import { confirmErasing } from '../cli/seed-target.ts'
-import { withMotherKeys } from '../formats/known-hosts.ts'
+
+import { printable } from '../../runtime/shared/text.ts'
+import type { Confirm } from '../engine/step.ts'
+import { motherKeysIn, withMotherKeys } from '../formats/known-hosts.ts'
 import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
-import { withMotherBlock } from '../formats/ssh-config.ts'
+import { addressIn, motherBlock, withAddress, withMotherBlock } from '../formats/ssh-config.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
-import { NODE_COMMENT_PREFIX } from '../keys/store.ts'
-import { parseAddress, SEED_FILES } from './contents.ts'
-import { currentSeed, keyOn, readSeed, type SeedFiles, writeSeed } from './files.ts'
+import { nodeNameIn } from '../keys/state.ts'
+import { parseAddress } from './address.ts'
+import {
+  confirmErasing,
+  currentSeed,
+  keyOn,
+  readSeed,
+  SEED_FILES,
+  type SeedFiles,
+  seedText,
+  writeSeed,
+} from './files.ts'
 import { findSeed } from './media/find.ts'
 import type { Medium } from './media/medium.ts'
-import { addressIn, motherBlock, pinnedKeys } from './mother-of.ts'
 
 export interface ExportedSeed {
   folder: string
@@ -26,44 +34,46 @@ export interface ExportedSeed {
 /** The key was chosen at the export, so here --node and --shared only check that it is the one meant. */
 export async function readExport(
   folder: string,
-  wish: { node?: string; shared: boolean; address?: string },
+  wish: { node?: string; shared?: boolean; address?: string },
 ): Promise<ExportedSeed> {
   const source = await findSeed(folder)
   const files = source ? await readSeed(source) : {}
-  const [pair, block, hostKeys] = [keyOn(files), motherBlock(files), pinnedKeys(files)]
+  const [pair, block, hostKeys] = [
+    keyOn(files),
+    motherBlock(seedText(files.config)),
+    motherKeysIn(seedText(files.knownHosts)),
+  ]
   const lacks = (what: string): Error =>
     new Error(`${folder} is no whole seed: ${what}. Export one on mother with: colibri-bridge seed --to DIR`)
   if (!pair) throw lacks(`${SEED_FILES.key} is ${files.key ? 'damaged or has a passphrase' : 'missing'}`)
   if (!block || !addressIn(block)) throw lacks(`${SEED_FILES.config} has no Host mother with a HostName`)
   if (hostKeys.length === 0) throw lacks(`${SEED_FILES.knownHosts} has no key for mother`)
 
-  const { comment } = pair.publicKey
-  const node = comment.startsWith(NODE_COMMENT_PREFIX)
-    ? printable(comment.slice(NODE_COMMENT_PREFIX.length))
-    : undefined
+  const node = printable(nodeNameIn(pair.publicKey) ?? '') || undefined
   if (wish.shared ? node : wish.node && wish.node !== node) {
     throw new Error(`${folder} holds ${node ? `the key of ${node}` : 'a shared key'}. Only mother can issue another.`)
   }
-  return { folder, files, pair, node, hostKeys, block: wish.address ? withAddress(block, wish.address) : block }
-}
-
-function withAddress(block: string, address: string): string {
-  const { host, port } = parseAddress(address)
-  const rest = port ? block.replace(/^[ \t]*port[ \t=].*\n/im, '') : block
-  return rest.replace(/^[ \t]*hostname[ \t=].*\n/im, `  HostName ${host}\n${port ? `  Port ${port}\n` : ''}`)
+  return {
+    folder,
+    files,
+    pair,
+    node,
+    hostKeys,
+    block: wish.address ? withAddress(block, parseAddress(wish.address)) : block,
+  }
 }
 
 /** Gives the lines of its report. */
-export async function copySeed(exported: ExportedSeed, medium: Medium, yes: boolean): Promise<string[]> {
+export async function copySeed(exported: ExportedSeed, medium: Medium, confirm: Confirm): Promise<string[]> {
   const { folder, files, pair, node, block, hostKeys } = exported
   const seed = await currentSeed(medium)
   const held = keyOn(seed)?.publicKey
   if (seed.key && held?.base64 !== pair.publicKey.base64) {
     const which = held ? ` (${printable(held.comment)}, ${fingerprintOf(held)})` : ''
-    await confirm(`The seed holds another key${which}. Replace it?`, yes)
+    await confirm(`The seed holds another key${which}. Replace it?`)
   }
-  await confirmErasing(medium, yes)
-  const base = (name: keyof SeedFiles): string => decodeText(seed[name] ?? files[name] ?? Buffer.alloc(0))
+  await confirmErasing(medium, confirm)
+  const base = (name: keyof SeedFiles): string => seedText(seed[name] ?? files[name])
   const contents = {
     key: pair.privateKey,
     config: withMotherBlock(base('config'), block),

@@ -1,11 +1,50 @@
-// Reading and writing the three files of a seed.
+// The three files of a seed: what they hold, and reading and writing them.
+
+import { createHash } from 'node:crypto'
+import { decodeText } from '../../runtime/shared/text.ts'
+import type { Confirm } from '../engine/step.ts'
+import { withMotherKeys } from '../formats/known-hosts.ts'
+import type { PublicKey } from '../formats/public-key.ts'
 import { keyText } from '../formats/public-key.ts'
-import { type KeyPair, readKeyPair } from '../keys/key-pair.ts'
-import { SEED_FILES, type SeedContents } from './contents.ts'
+import { withMotherBlock } from '../formats/ssh-config.ts'
+import { template } from '../host/kit.ts'
+import type { KeyPair } from '../keys/key-pair.ts'
+import { readKeyPair } from '../keys/key-pair.ts'
 import type { Medium } from './media/medium.ts'
 import type { SeedSource } from './media/store.ts'
+import { SEED_KEY_PATH } from './media/store.ts'
 
+/** Nothing else may lie in this folder: upstream's importer takes any other file for a private key. */
+export const SEED_FILES = {
+  key: SEED_KEY_PATH,
+  config: 'colibri/ssh/config',
+  knownHosts: 'colibri/ssh/known_hosts',
+} as const
+
+export type SeedContents = Record<keyof typeof SEED_FILES, string>
 export type SeedFiles = Partial<Record<keyof typeof SEED_FILES, Buffer>>
+
+/** How nodes find and recognise mother. */
+export interface MotherIdentity {
+  host: string
+  port: number
+  hostKeys: PublicKey[]
+}
+
+export const seedText = (file: Buffer | undefined): string => (file ? decodeText(file) : '')
+
+/** `existing` is what the seed holds now, whose other hosts stay. */
+export function seedContents(key: KeyPair, mother: MotherIdentity, existing: SeedFiles = {}): SeedContents {
+  // In the ControlPath, so that a connection made with another key, or under other pins, is never reused.
+  const keys = JSON.stringify([key.publicKey.base64, ...mother.hostKeys.map(({ base64 }) => base64)])
+  const keyTag = createHash('sha256').update(keys).digest('hex').slice(0, 8)
+  const block = template('ssh-config', { address: mother.host, port: mother.port, keyTag })
+  return {
+    key: key.privateKey,
+    config: withMotherBlock(seedText(existing.config), block),
+    knownHosts: withMotherKeys(seedText(existing.knownHosts), mother.hostKeys),
+  }
+}
 
 export async function readSeed(source: SeedSource): Promise<SeedFiles> {
   const files: SeedFiles = { key: await source.read(SEED_FILES.key) }
@@ -41,4 +80,10 @@ export async function writeSeed(medium: Medium, contents: SeedContents, { public
     [SEED_FILES.key]: contents.key,
   })
   return target.name
+}
+
+export async function confirmErasing({ erases }: Medium, confirm: Confirm): Promise<void> {
+  if (!erases) return
+  console.error(erases.summary)
+  await confirm(erases.question)
 }

@@ -5,7 +5,7 @@ import { ACCOUNT } from '../../runtime/shared/names.ts'
 import { commandLine, quote } from '../../runtime/shared/text.ts'
 import { system } from '../host/system.ts'
 import { type Directive, sshdConfigFile, sshdDirectives } from './config.ts'
-import type { Refusal } from './policy.ts'
+import type { Admission, Refusal } from './policy.ts'
 
 /** Makes sshd read its config again, unless that is broken. */
 export function thenReload(commands: string[] = []): string {
@@ -30,14 +30,14 @@ export function globalSettingCommand(keyword: string, value: string): string {
 }
 
 /** Lifts the refusals for the hive's account, and for nobody else. Without `ranges`, from anywhere. */
-export function admissionCommand(refusals: Refusal[], ranges: string[]): string {
+function admissionCommand(refusals: Refusal[], ranges: string[]): string {
   const settings = new Set<string>()
   const edits = new Map<string, Set<string>>()
   const edit = ({ file, line }: Directive, script: string): void => {
     edits.set(file, (edits.get(file) ?? new Set<string>()).add(`${line}${script}`))
   }
-  for (const { keyword, cure, entry } of refusals) {
-    if (cure) settings.add(`  ${keyword} ${cure}`)
+  for (const { keyword, allowedBy, entry } of refusals) {
+    if (allowedBy) settings.add(`  ${keyword} ${allowedBy}`)
     for (const denial of entry ? directivesWith(keyword, entry) : []) {
       const others = denial.words.filter((word) => word !== entry)
       if (entry?.split('@')[0] === ACCOUNT) {
@@ -60,4 +60,13 @@ export function admissionCommand(refusals: Refusal[], ranges: string[]): string 
 
 export function directivesWith(keyword: string, word?: string): Directive[] {
   return sshdDirectives().filter((it) => it.keyword === keyword.toLowerCase() && (!word || it.words.includes(word)))
+}
+
+/** Lifts these refusals, for these ranges only. */
+export function commandToAdmit(refused: Admission[]): string {
+  const ranges = refused.map(({ range }) => range)
+  return admissionCommand(
+    refused.flatMap(({ refusals }) => refusals),
+    ranges.includes('*') ? [] : ranges,
+  )
 }

@@ -8,11 +8,13 @@ import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import ssh2 from 'ssh2'
 import { acknowledgeAtOnce, skipOtherHostKeys } from '../../runtime/gateway/ssh/protocol.ts'
+import { SSH_FAILED } from '../../runtime/node/ssh.ts'
 import { ACCOUNT } from '../../runtime/shared/names.ts'
+import type { Ending, Output } from '../../runtime/shared/process.ts'
 import { withTimeout } from '../../runtime/shared/timeout.ts'
 import { withMotherKeys } from '../formats/known-hosts.ts'
 import type { PublicKey } from '../formats/public-key.ts'
-import { shell } from '../host/shell.ts'
+import { outputOf, shell } from '../host/shell.ts'
 import type { Endpoint } from './settings.ts'
 
 export interface SshLogin extends Endpoint {
@@ -23,15 +25,8 @@ export interface SshLogin extends Endpoint {
   timeoutMs: number
 }
 
-export interface CallResult {
-  /** Null where a signal ended it. */
-  code: number | null
-  stdout: string
-  stderr: string
-}
-
 /** Sends one command with its input. The empty command opens the MCP host. */
-export type Call = (command: string, input?: string) => Promise<CallResult>
+export type Call = (command: string, input?: string) => Promise<Output>
 
 /** Logs in once, and lets `work` make any number of calls. */
 export async function withSsh<Result>(login: SshLogin, work: (call: Call) => Promise<Result>): Promise<Result> {
@@ -61,22 +56,26 @@ export async function withSsh<Result>(login: SshLogin, work: (call: Call) => Pro
   }
 }
 
-function call(client: ssh2.Client, command: string, input: string): Promise<CallResult> {
+function call(client: ssh2.Client, command: string, input: string): Promise<Output> {
   return new Promise((resolve, reject) => {
     client.exec(command, (error, channel) => {
       if (error) return reject(error)
-      const exit = new Promise<number | null>((exited) => channel.on('exit', exited).on('close', () => exited(null)))
+      const exit = new Promise<Ending>((exited) => {
+        channel.on('exit', (code: number | null, signal?: string) =>
+          exited(signal ? { signal } : { code: code ?? undefined }),
+        )
+        channel.on('close', () => exited({ stopped: 'lost its connection' }))
+      })
       channel.end(input)
       Promise.all([exit, text(channel), text(channel.stderr)]).then(
-        ([code, stdout, stderr]) => resolve({ code, stdout, stderr }),
+        ([ending, stdout, stderr]) => resolve({ ...ending, stdout, stderr }),
         reject,
       )
     })
   })
 }
 
-const SSH_FAILED = 255
-
+/** The same calls through the system's ssh, one connection each, for an sshd whose settings ssh2 cannot meet. */
 export async function withStockSsh<Result>(
   { host, port, hostKeys, timeoutMs }: Omit<SshLogin, 'privateKey'>,
   keyFile: string,
@@ -90,29 +89,19 @@ export async function withStockSsh<Result>(
     'StrictHostKeyChecking=yes',
     'HostKeyAlias=mother',
     'LogLevel=error',
-    `UserKnownHostsFile=${pins}`,
   ]
-  const words = [
-    '-F',
-    'none',
-    '-T',
-    '-i',
-    keyFile,
-    '-p',
-    port,
-    '-l',
-    ACCOUNT,
-    ...options.flatMap((option) => ['-o', option]),
-    host,
-  ]
+  const flags = [...options, `UserKnownHostsFile=${pins}`].flatMap((option) => ['-o', option])
   const stop = new AbortController()
   try {
     writeFileSync(pins, withMotherKeys('', hostKeys))
     return await work(async (command, input = '') => {
-      const running = shell({ input, ac: stop })`ssh ${words} ${command ? [command] : []}`
-      const { exitCode, stdout, stderr } = await withTimeout(timeoutMs, running)
-      if (exitCode === SSH_FAILED) throw new Error(stderr.trim())
-      return { code: exitCode, stdout, stderr }
+      const running = shell({
+        input,
+        ac: stop,
+      })`ssh -F none -T -i ${keyFile} -p ${port} -l ${ACCOUNT} ${flags} ${host} ${command ? [command] : []}`
+      const output = outputOf(await withTimeout(timeoutMs, running))
+      if (output.code === SSH_FAILED) throw new Error(output.stderr.trim())
+      return output
     })
   } finally {
     stop.abort()

@@ -1,4 +1,5 @@
 // sshd's config as it is written. What it comes to is asked of sshd itself; this tells where a line is.
+
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { basename, dirname, join, resolve } from 'node:path'
 import { fact } from '../engine/facts.ts'

@@ -1,16 +1,13 @@
-// The ways in which sshd's config can keep the hive's account from its bridge.
+// From where sshd's config lets the hive's account in, and which settings keep it out.
 
 import { networkInterfaces } from 'node:os'
 import { resolve } from 'node:path'
 import { ACCOUNT, AUTHORIZED_KEYS, HOME } from '../../runtime/shared/names.ts'
 import { fact } from '../engine/facts.ts'
-import { Obstacle } from '../engine/obstacle.ts'
-import type { Step } from '../engine/step.ts'
 import { addressesNamedBy, matchesAddress, matchesPattern, matchesUser } from '../formats/ssh-patterns.ts'
 import { findAccount } from '../host/accounts.ts'
 import { look } from '../host/shell.ts'
 import { TAILNET } from '../host/tailscale.ts'
-import { admissionCommand } from './advice.ts'
 import { sshdDirectives } from './config.ts'
 import { listeners, localEndpoint, localSshdSettings, type SshdSettings, sshdSettings } from './settings.ts'
 
@@ -19,7 +16,7 @@ export interface Refusal {
   /** Follows the keyword, to make a sentence. */
   effect: string
   /** The value that lets the account in. A list of denials has `entry` instead. */
-  cure?: string
+  allowedBy?: string
   /** The entry of DenyUsers or DenyGroups that takes in the account. */
   entry?: string
 }
@@ -29,7 +26,7 @@ const accountGroups = fact(async (): Promise<string[]> => {
   return (await findAccount(ACCOUNT)) ? (await look`id -Gn ${ACCOUNT}`).stdout.trim().split(' ') : [ACCOUNT]
 })
 
-export async function refusalsIn(settings: SshdSettings, address: string): Promise<Refusal[]> {
+async function refusalsIn(settings: SshdSettings, address: string): Promise<Refusal[]> {
   const words = (keyword: string): string[] =>
     (settings.get(keyword.toLowerCase()) ?? []).flatMap((value) => value.split(' '))
   const groups = settings.has('allowgroups') || settings.has('denygroups') ? await accountGroups() : []
@@ -44,13 +41,13 @@ export async function refusalsIn(settings: SshdSettings, address: string): Promi
     if (entry) refusals.push({ keyword: `Deny${kind}`, effect: `${entry} shuts ${ACCOUNT} out`, entry })
     const allowed = words(`Allow${kind}`)
     if (allowed.length > 0 && !allowed.some(takesUsIn)) {
-      const cure = kind === 'Users' ? ACCOUNT : groups[0]
-      refusals.push({ keyword: `Allow${kind}`, effect: `leaves ${ACCOUNT} out`, cure })
+      const allowedBy = kind === 'Users' ? ACCOUNT : groups[0]
+      refusals.push({ keyword: `Allow${kind}`, effect: `leaves ${ACCOUNT} out`, allowedBy })
     }
   }
 
-  const demand = (keyword: string, isFine: (word: string) => boolean, cure: string, effect: string): void => {
-    if (words(keyword).length > 0 && !words(keyword).some(isFine)) refusals.push({ keyword, effect, cure })
+  const demand = (keyword: string, isFine: (word: string) => boolean, allowedBy: string, effect: string): void => {
+    if (words(keyword).length > 0 && !words(keyword).some(isFine)) refusals.push({ keyword, effect, allowedBy })
   }
   const isOurFile = (path: string): boolean =>
     matchesPattern(AUTHORIZED_KEYS, resolve(HOME, path.replaceAll('%h', HOME).replaceAll('%u', ACCOUNT)))
@@ -66,7 +63,7 @@ export async function refusalsIn(settings: SshdSettings, address: string): Promi
   demand('MaxSessions', (word) => word !== '0', '10', 'allows no session')
   // Even one that names the bridge: the bridge would not learn which key called.
   if ((settings.get('forcecommand')?.[0] ?? 'none') !== 'none')
-    refusals.push({ keyword: 'ForceCommand', effect: `overrides the command of ${ACCOUNT}'s keys`, cure: 'none' })
+    refusals.push({ keyword: 'ForceCommand', effect: `overrides the command of ${ACCOUNT}'s keys`, allowedBy: 'none' })
   return refusals
 }
 
@@ -86,7 +83,7 @@ export interface Admission {
 }
 
 export interface SshdPolicy {
-  /** For mother's own probe. */
+  /** For mother's own round-trip test. */
   local: Admission
   /** For any address, for the tailnet, and for each range that the config names. */
   remote: Admission[]
@@ -94,7 +91,7 @@ export interface SshdPolicy {
   goesByName: boolean
 }
 
-export async function sshdPolicy(): Promise<SshdPolicy> {
+export async function readSshdPolicy(): Promise<SshdPolicy> {
   const { host } = await localEndpoint()
   const localSettings = await localSshdSettings()
   const inUserLists = sshdDirectives()
@@ -147,29 +144,4 @@ export function describeRefusals(refusals: Refusal[]): string {
 
 export function describeRange({ range }: Admission): string {
   return { '*': 'addresses that it does not name', [TAILNET]: 'the tailnet' }[range] ?? range
-}
-
-/** Lifts these refusals, for these ranges only. */
-export function commandToAdmit(refused: Admission[]): string {
-  const ranges = refused.map(({ range }) => range)
-  return admissionCommand(
-    refused.flatMap(({ refusals }) => refusals),
-    ranges.includes('*') ? [] : ranges,
-  )
-}
-
-/** The operator's sshd config gets advice, and is never edited. Only what stops every node is an obstacle. */
-export const sshdPolicyStep: Step = {
-  id: 'sshd-policy',
-  title: `sshd's config lets ${ACCOUNT}'s keys in, each with its own command`,
-  async inspect() {
-    const { local, remote, goesByName } = await sshdPolicy()
-    const refused = [...remote, local].filter(({ refusals }) => refusals.length > 0)
-    if (!goesByName && remote.every((admission) => refused.includes(admission))) {
-      const command = commandToAdmit(refused)
-      throw new Obstacle(describeRefusals(refused[0]?.refusals ?? []), `Let ${ACCOUNT} in, and nobody else: ${command}`)
-    }
-    const notes = refused.map((it) => `for ${describeRange(it)}, ${describeRefusals(it.refusals)}`)
-    return { changes: [], notes }
-  },
 }

@@ -1,3 +1,5 @@
+// What sshd's config comes to, as sshd itself tells it.
+
 import { hostname } from 'node:os'
 import { ACCOUNT } from '../../runtime/shared/names.ts'
 import { fact } from '../engine/facts.ts'
@@ -34,7 +36,10 @@ export const sshdSettings = fact(async (address: string, local: string, port: st
   // Its first start makes both.
   if (!ok && (NO_PRIVSEP_DIR.test(stderr) || /no hostkeys/.test(stderr))) throw new NotYet('sshd is not running')
   if (!ok)
-    throw new Obstacle(`sshd refuses its config: ${stderr.trim()}`, `Fix what this names: ${system.sshdTestCommand()}`)
+    throw new Obstacle(`sshd refuses its config: ${stderr.trim()}`, {
+      advice: 'Fix what this names:',
+      command: system.sshdTestCommand(),
+    })
   const settings: SshdSettings = new Map()
   for (const [, keyword = '', value = ''] of stdout.matchAll(/^(\S+) (.*)$/gm)) {
     settings.set(keyword.toLowerCase(), [...(settings.get(keyword.toLowerCase()) ?? []), value])
@@ -42,7 +47,7 @@ export const sshdSettings = fact(async (address: string, local: string, port: st
   return settings
 })
 
-/** For mother's calls to herself. */
+/** For the mother host's calls to itself. */
 export async function localSshdSettings(): Promise<SshdSettings> {
   const { host, port } = await localEndpoint()
   return sshdSettings(host, host, `${port}`)
@@ -59,12 +64,13 @@ export async function listeners(): Promise<Endpoint[]> {
 
 export const isLoopback = ({ host }: Endpoint): boolean => host === '::1' || host.startsWith('127.')
 
-/** Where mother reaches her own sshd. */
+/** Where this host reaches its own sshd. */
 export async function localEndpoint(): Promise<Endpoint> {
   const loopbackOf: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
   const all = (await listeners()).map(({ host, port }) => ({ host: loopbackOf[host] ?? host, port }))
   const chosen = all.find(({ host }) => host === '127.0.0.1') ?? all.find(isLoopback) ?? all[0]
-  if (!chosen) throw new Obstacle(`sshd on ${hostname()} listens nowhere`, 'Set ListenAddress in sshd_config.')
+  if (!chosen)
+    throw new Obstacle(`sshd on ${hostname()} listens nowhere`, { advice: 'Set ListenAddress in sshd_config.' })
   return chosen
 }
 
@@ -78,6 +84,6 @@ export const hostKeys = fact(async (): Promise<PublicKey[]> => {
   const paths = (await localSshdSettings()).get('hostkey') ?? []
   const derived = await Promise.all(paths.map((path) => look`ssh-keygen -y -P '' -f ${path}`))
   const keys = derived.flatMap(({ stdout }) => parsePublicKey(stdout) ?? [])
-  if (keys.length === 0) throw new Obstacle('sshd has no host key that can be read', 'ssh-keygen -A')
+  if (keys.length === 0) throw new Obstacle('sshd has no host key that can be read', { command: 'ssh-keygen -A' })
   return keys
 })

@@ -27,7 +27,7 @@ if (!['machine', 'debian13'].includes(SYSTEM)) throw new Error('SYSTEM must be m
 
 /** Every program that a test runs on a host is named here, unless Debian calls it essential. */
 const TOOLS = `openssh-client sudo jq socat mtools dosfstools fdisk nftables iproute2 procps git time
-  openssl xz-utils zstd bzip2 unzip zip e2fsprogs`.replace(/\s+/g, ' ')
+  openssl xz-utils zstd bzip2 unzip zip e2fsprogs systemd`.replace(/\s+/g, ' ')
 const SERVERS = 'openssh-server postgresql'
 
 const CONDA_POSTGRES = `${CACHE}/newest-postgres`

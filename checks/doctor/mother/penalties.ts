@@ -3,14 +3,13 @@
 import { isIP } from 'node:net'
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
 import { look } from '../../../provision/host/shell.ts'
-import { listed as withStatus } from '../../../provision/keys/listing.ts'
 import { globalSettingCommand } from '../../../provision/sshd/advice.ts'
 import { readSshdLog } from '../../../provision/sshd/log.ts'
 import { localSshdSettings } from '../../../provision/sshd/settings.ts'
 import { findProgram } from '../../../runtime/shared/system.ts'
 import { commandLine, listed } from '../../../runtime/shared/text.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
-import { keysWithLines } from './keys.ts'
+import type { MotherHost } from './context.ts'
 
 /** A penalty lasts seconds, so it is usually over when somebody looks. */
 const RECENT_MS = 3_600_000
@@ -19,17 +18,15 @@ const CURRENT_MS = 60_000
 const CAUSE =
   'A stick with a revoked or unknown key does that to every node behind its address. Unplug it or seed it again.'
 
-export const penalties: Check = {
+export const penalties: Check<MotherHost> = {
   id: 'penalties',
   group: 'Calls',
   title: "neither sshd nor fail2ban blocks a node's address",
   needs: ['sshd', 'authorized-key'],
-  async run() {
+  async run(host) {
     const [log, bans] = await Promise.all([readSshdLog(), fail2banBans()])
     if (log.penalties.size + bans.length === 0) return PASS
-    const live = new Set(
-      withStatus(await keysWithLines()).flatMap((key) => (key.status === 'live' ? key.fingerprint : [])),
-    )
+    const live = new Set((await host.keys()).keys.flatMap((key) => (key.status === 'live' ? key.fingerprint : [])))
     const ofLiveNodes = [...log.logins].flatMap(([address, keys]) =>
       [...keys].some((key) => live.has(key)) ? address : [],
     )

@@ -1,6 +1,5 @@
-// What differs between operating systems when it comes to disks.
-import { FREEBSD_DEVICES } from './freebsd.ts'
-import { LINUX_DEVICES } from './linux.ts'
+// What differs between operating systems when it comes to disks. Nothing in this folder uses zx, because nodes read their
+// seed with it at boot.
 
 export interface Device {
   path: string
@@ -13,31 +12,16 @@ export interface Device {
 
 export interface Devices {
   /** Whole disks that hold a medium. */
-  list(): Device[]
+  list(): Promise<Device[]>
   /** A disk or a partition. Gives undefined for any other special file. */
-  describe(path: string): Device | undefined
+  describe(path: string): Promise<Device | undefined>
   /** Throws if a device is read-only or busy. Gives the flags to open it with, which may keep others out. */
-  claim(path: string): number
+  claim(path: string): Promise<number>
   /** The device that an image file is attached to, if any. */
-  attachment(image: string): string | undefined
-  fatMounts(): { device: string; folder: string }[]
+  attachment(image: string): Promise<string | undefined>
+  fatMounts(): Promise<{ device: string; folder: string }[]>
   /** Makes the next read come from the medium. */
-  dropCache(path: string): void
-}
-
-export function localDevices(): Devices {
-  if (process.platform === 'freebsd') return FREEBSD_DEVICES
-  if (process.platform === 'linux') return LINUX_DEVICES
-  const unsupported = (): never => {
-    throw new Error('Devices are supported on Linux and FreeBSD. Mount the stick, and name its folder with --to.')
-  }
-  return {
-    ...LINUX_DEVICES,
-    list: unsupported,
-    describe: unsupported,
-    fatMounts: () => [],
-    attachment: () => undefined,
-  }
+  dropCache(path: string): Promise<unknown>
 }
 
 /** The mounts of one type, from text in the format of fstab(5). */

@@ -1,14 +1,13 @@
 // Finds a seed to read. Nothing here writes or mounts.
+
 import { stat } from 'node:fs/promises'
-import { type Devices, localDevices } from './devices.ts'
+import type { Devices } from './devices.ts'
 import { SEED_LABEL } from './fat.ts'
 import { folderSource } from './folder.ts'
 import { readLayout, seedVolumes } from './layout.ts'
-import { readDisk } from './open.ts'
+import { localDevices, readDisk } from './open.ts'
 import { causeOf, SEED_KEY_PATH, type SeedSource } from './store.ts'
 import { volumeSource } from './volume.ts'
-
-export type { SeedSource }
 
 /**
  * The seed in `place` (a folder, an image or a device), or without one the labelled partition of any attached disk.
@@ -27,11 +26,11 @@ async function attachedSeeds(devices: Devices): Promise<SeedSource[]> {
   const tolerantly = (path: string): Promise<SeedSource[]> => seedsOn(path, devices).catch(() => [])
   // Through a mount, reads see what the kernel has not written yet, and need no mtools.
   const mounted: SeedSource[] = []
-  for (const { device, folder } of devices.fatMounts()) {
+  for (const { device, folder } of await devices.fatMounts()) {
     if ((await tolerantly(device)).length > 0) mounted.push(folderSource(folder))
   }
   if (mounted.length > 0) return mounted
-  return (await Promise.all(devices.list().map(({ path }) => tolerantly(path)))).flat()
+  return (await Promise.all((await devices.list()).map(({ path }) => tolerantly(path)))).flat()
 }
 
 function seedsOn(path: string, devices: Devices): Promise<SeedSource[]> {

@@ -1,7 +1,9 @@
 // A seed in a folder: a mounted partition, or an export to carry to another machine.
+
 import * as fs from 'node:fs'
 import { dirname, join } from 'node:path'
 import { codeOf } from '../../../runtime/shared/errors.ts'
+import { makeFolders, synced } from '../../../runtime/shared/files.ts'
 import { causeOf, LARGEST_FILE, type SeedSource, type SeedTarget, seedTarget } from './store.ts'
 
 export function folderSource(root: string): SeedSource {
@@ -33,13 +35,13 @@ export function folderTarget(root: string): SeedTarget {
       for (let folder = path; folder !== '.'; folder = dirname(folder)) touched.add(dirname(folder))
     },
     async create(path, content) {
-      flushed(join(root, path), 'wx', (file) => fs.writeFileSync(file, content))
+      synced(join(root, path), 'wx', (file) => fs.writeFileSync(file, content))
     },
     async replace(from, to) {
       const [staged, path] = [join(root, from), join(root, to)]
       touched.add(dirname(to))
       try {
-        flushed(path, fs.constants.O_WRONLY | fs.constants.O_NOFOLLOW, (old) => {
+        synced(path, fs.constants.O_WRONLY | fs.constants.O_NOFOLLOW, (old) => {
           // Before the rename, because FreeBSD's msdosfs counts one link also for a removed file.
           const { nlink, size } = fs.fstatSync(old)
           fs.renameSync(staged, path)
@@ -54,26 +56,9 @@ export function folderTarget(root: string): SeedTarget {
       if (statBelow(root, path)) fs.rmSync(join(root, path), { recursive: true })
     },
     async flush() {
-      for (const folder of touched) flushed(join(root, folder), 'r', () => {})
+      for (const folder of touched) synced(join(root, folder), 'r')
     },
   })
-}
-
-/** Node's own recursive mkdir reports a read-only file system as a missing file. */
-function makeFolders(path: string): void {
-  if (fs.existsSync(path)) return
-  makeFolders(dirname(path))
-  fs.mkdirSync(path, 0o700)
-}
-
-function flushed(path: string, flags: fs.OpenMode, work: (file: number) => void): void {
-  const file = fs.openSync(path, flags, 0o600)
-  try {
-    work(file)
-    fs.fsyncSync(file)
-  } finally {
-    fs.closeSync(file)
-  }
 }
 
 /** Refuses links. FAT has none, and one below the root would lead root's reads and writes astray. */

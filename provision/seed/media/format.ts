@@ -1,5 +1,5 @@
 // Makes an empty seed volume, and touches no byte outside it.
-import { type Disk, type Extent, endsOf, isBlank, MIB, sizeText, writeAt } from './disk.ts'
+import { type Disk, endsOf, isBlank, MIB, sizeText, writeAt } from './disk.ts'
 import { isSeed, readFat, SEED_LABEL } from './fat.ts'
 import { boundsFault, type Layout, onlySeedVolume, type Volume, volumeName } from './layout.ts'
 import { mtools, requireMtools } from './mtools.ts'
@@ -73,27 +73,20 @@ export async function format(disk: Disk, { volume, newTable }: FormatPlan): Prom
   const { sectorSize } = disk
   const sectors = Math.floor(volume.size / sectorSize)
   requireMtools()
+  // A broken file system is a good reason to format.
+  const oldKey = await extentsOf(disk, volume, SEED_KEY_PATH).catch(() => [])
   // The marks of the old file system would confuse whatever probes the new one.
-  await erase(disk, [...oldKey(disk, volume), ...endsOf({ offset: volume.offset, size: sectors * sectorSize })])
+  await erase(disk, [...oldKey, ...endsOf({ offset: volume.offset, size: sectors * sectorSize })])
   const clusterSize = volume.size > 8192 * MIB ? 32_768 : volume.size > 512 * MIB ? 4096 : sectorSize
   const hidden = volume.offset / sectorSize < 2 ** 31 ? volume.offset / sectorSize : 0
   // Without -T, mformat takes all the rest of the disk.
   const shape = { T: sectors, M: sectorSize, c: clusterSize / sectorSize, H: hidden, h: 64, s: 32, v: SEED_LABEL }
   const flags = Object.entries(shape).flatMap(([flag, value]) => [`-${flag}`, `${value}`])
-  mtools({ path: disk.path, offset: volume.offset }, 'mformat', ['-F', ...flags, '::'])
+  await mtools({ path: disk.path, offset: volume.offset }, 'mformat', ['-F', ...flags, '::'])
   if (newTable) await writeAt(disk, 0, mbrFor(volume, sectorSize))
   const fat = await readFat(disk, volume.offset)
   if (!isSeed(fat) || fat?.size !== sectors * sectorSize) {
     throw new Error(`${volumeName(disk, volume)} read back differently from how it was formatted`)
   }
   return { ...volume, fat }
-}
-
-function oldKey(disk: Disk, volume: Volume): Extent[] {
-  try {
-    return extentsOf(disk, volume, SEED_KEY_PATH)
-  } catch {
-    // A broken file system is a good reason to format.
-    return []
-  }
 }

@@ -1,6 +1,8 @@
 // Disks on FreeBSD, from GEOM's description of itself.
-import { execFileSync } from 'node:child_process'
+
 import { constants, existsSync, realpathSync } from 'node:fs'
+import { describeEnding, runProcess } from '../../../runtime/shared/process.ts'
+import { searchPath } from '../../../runtime/shared/system.ts'
 import type { Device, Devices } from './devices.ts'
 import { mountsOfType } from './devices.ts'
 
@@ -12,32 +14,32 @@ interface Provider extends Device {
 }
 
 export const FREEBSD_DEVICES: Devices = {
-  list() {
-    const usb = usbDisks()
-    return providers()
+  async list() {
+    const usb = await usbDisks()
+    return (await providers())
       .filter(({ isPartition, size }) => !isPartition && size > 0)
       .map((disk) => ({ ...disk, removable: usb.includes(disk.path) || /^\/dev\/(mmcsd|sdda)\d+$/.test(disk.path) }))
   },
   describe: providerAt,
-  claim(path) {
-    if (providerAt(path)?.busy) throw Object.assign(new Error(), { code: 'EBUSY' })
+  async claim(path) {
+    if ((await providerAt(path))?.busy) throw Object.assign(new Error(), { code: 'EBUSY' })
     return constants.O_RDWR
   },
-  attachment(image) {
+  async attachment(image) {
     const file = realpathSync(image)
-    return providers().find(({ geomClass, backingFile }) => geomClass === 'MD' && backingFile === file)?.path
+    return (await providers()).find(({ geomClass, backingFile }) => geomClass === 'MD' && backingFile === file)?.path
   },
-  fatMounts: () => mountsOfType(output('mount', '-p'), /^msdosfs$/),
+  fatMounts: async () => mountsOfType(await output('mount', '-p'), /^msdosfs$/),
   // FreeBSD's disk devices have no cache.
-  dropCache() {},
+  async dropCache() {},
 }
 
-function providerAt(path: string): Provider | undefined {
-  return existsSync(path) ? providers().find((provider) => provider.path === realpathSync(path)) : undefined
+async function providerAt(path: string): Promise<Provider | undefined> {
+  return existsSync(path) ? (await providers()).find((provider) => provider.path === realpathSync(path)) : undefined
 }
 
-function providers(): Provider[] {
-  const classes = output('sysctl', '-n', 'kern.geom.confxml').split('<class id=').slice(1)
+async function providers(): Promise<Provider[]> {
+  const classes = (await output('sysctl', '-n', 'kern.geom.confxml')).split('<class id=').slice(1)
   return classes.flatMap((section) => {
     const geomClass = field(section, 'name')
     return (section.match(/<provider id=.*?<\/provider>/gs) ?? []).map((xml) => ({
@@ -60,19 +62,18 @@ function field(xml: string, name: string): string {
   return text.replace(/&#x([\dA-F]+);/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)))
 }
 
-function usbDisks(): string[] {
-  let listing: string
-  try {
-    listing = output('camcontrol', 'devlist', '-v')
-  } catch {
-    // It needs root, and a kernel with CAM.
-    return []
-  }
+async function usbDisks(): Promise<string[]> {
+  // It needs root, and a kernel with CAM.
+  const listing = await output('camcontrol', 'devlist', '-v').catch(() => '')
   const buses = listing.split(/^(?=scbus)/m).filter((bus) => /^scbus\d+ on umass-sim/.test(bus))
   return buses.flatMap((bus) => bus.match(/(?<=[(,])da\d+(?=[,)])/g) ?? []).map((name) => `/dev/${name}`)
 }
 
-function output(program: string, ...args: string[]): string {
-  const env = { PATH: `${process.env.PATH}:/sbin` }
-  return execFileSync(program, args, { env, encoding: 'utf8', stdio: 'pipe', maxBuffer: 2 ** 26 })
+async function output(program: string, ...args: string[]): Promise<string> {
+  const { stdout, stderr, ...ending } = await runProcess(program, args, {
+    env: { PATH: searchPath() },
+    maxBytes: 2 ** 26,
+  })
+  if (ending.code !== 0) throw new Error(`${program} ${describeEnding(ending)}: ${stderr.trim()}`)
+  return stdout
 }

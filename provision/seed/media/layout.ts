@@ -51,7 +51,7 @@ export async function describeVolumes(disk: Disk, layout: Layout): Promise<strin
     const facts = [
       sizeText(volume.size),
       volume.fat && 'FAT',
-      !volume.fat && (await foreignContent(disk, volume)),
+      !volume.fat && (await contentHint(disk, volume)),
       labels.length ? `label ${labels.join(' / ')}` : volume.fat && 'no label',
     ]
     const name = volume.number ? `partition ${volume.number}` : 'no partition table'
@@ -61,7 +61,7 @@ export async function describeVolumes(disk: Disk, layout: Layout): Promise<strin
 }
 
 /** A volume whose label we can't read must not look empty to somebody who is about to erase it. */
-async function foreignContent(disk: Disk, volume: Volume): Promise<string> {
+async function contentHint(disk: Disk, volume: Volume): Promise<string> {
   const head = await readAt(disk, volume.offset, Math.min(volume.size, MIB))
   const kind = { 'EXFAT   ': 'exFAT', 'NTFS    ': 'NTFS' }[head.toString('latin1', 3, 11)]
   return kind ? `HOLDS DATA (${kind})` : head.some((byte) => byte !== head[0]) ? 'HOLDS DATA' : 'blank'

@@ -1,31 +1,30 @@
 // Disks on Linux, from sysfs.
-import { spawnSync } from 'node:child_process'
+
 import { constants, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { runProcess } from '../../../runtime/shared/process.ts'
 import type { Device, Devices } from './devices.ts'
 import { mountsOfType } from './devices.ts'
 
 export const LINUX_DEVICES: Devices = {
-  list: () =>
+  list: async () =>
     diskNames()
       .flatMap((name) => describe(`/dev/${name}`) ?? [])
       .filter(({ size }) => size > 0),
-  describe,
-  claim(path) {
+  describe: async (path) => describe(path),
+  async claim(path) {
     // Linux opens a write-protected device for writing, and fails only the writes.
     if (attribute(sysfsFolder(path) ?? '', 'ro') === '1') throw Object.assign(new Error(), { code: 'EROFS' })
     // This fails if the device or a partition of it is mounted in any namespace, and holds off automounters.
     return constants.O_RDWR | constants.O_EXCL
   },
-  attachment(image) {
+  async attachment(image) {
     const file = realpathSync(image)
     const loop = diskNames().find((name) => attribute(`/sys/block/${name}`, 'loop/backing_file') === file)
     return loop && `/dev/${loop}`
   },
-  fatMounts: () => mountsOfType(attribute('/proc/self', 'mounts'), /^(vfat|msdos)$/),
-  dropCache(path) {
-    spawnSync('dd', [`if=${path}`, 'iflag=nocache', 'count=0'], { stdio: 'ignore' })
-  },
+  fatMounts: async () => mountsOfType(attribute('/proc/self', 'mounts'), /^(vfat|msdos)$/),
+  dropCache: (path) => runProcess('dd', [`if=${path}`, 'iflag=nocache', 'count=0']),
 }
 
 // A chroot in which an image is built may have neither /sys nor /proc. It then has no disks and no mounts.

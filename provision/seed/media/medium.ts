@@ -1,7 +1,8 @@
 // A place that is about to get a seed: a folder, an image or a device.
+
 import { chmod, open, rm, stat, truncate } from 'node:fs/promises'
 import { printable } from '../../../runtime/shared/text.ts'
-import { type Devices, localDevices } from './devices.ts'
+import type { Devices } from './devices.ts'
 import { MIB, sizeText } from './disk.ts'
 import { isSeed, SEED_LABEL } from './fat.ts'
 import { folderTarget } from './folder.ts'
@@ -15,7 +16,7 @@ import {
   type Volume,
   volumeName,
 } from './layout.ts'
-import { type OpenDisk, openDisk } from './open.ts'
+import { localDevices, type OpenDisk, openDisk } from './open.ts'
 import { causeOf, type SeedSource, type SeedTarget } from './store.ts'
 import { volumeSource, volumeTarget } from './volume.ts'
 
@@ -138,6 +139,6 @@ function writableSeed(disk: OpenDisk, layout: Layout, summary: string): Volume {
 function targetOn(disk: OpenDisk, volume: Volume, devices: Devices): SeedTarget {
   return volumeTarget(disk, volume, async () => {
     await disk.handle.sync()
-    if (disk.device) devices.dropCache(disk.path)
+    if (disk.device) await devices.dropCache(disk.path)
   })
 }

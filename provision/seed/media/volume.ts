@@ -14,10 +14,10 @@ export function volumeSource(disk: Disk, volume: Volume): SeedSource {
     async read(path) {
       try {
         // mtype would print a folder's files, one after the other.
-        const listed = list(place, path)
+        const listed = await list(place, path)
         if (listed === undefined) return undefined
         if (listed.toLowerCase() !== `::/${path}\n`.toLowerCase()) throw new Error('it is not a plain file')
-        return mtools(place, 'mtype', [`::/${path}`])
+        return await mtools(place, 'mtype', [`::/${path}`])
       } catch (error) {
         throw new Error(`Could not read ${path} on ${name}: ${messageOf(error)}`, { cause: error })
       }
@@ -29,35 +29,35 @@ export function volumeTarget(disk: Disk, volume: Volume, flush: () => Promise<vo
   const place = { path: disk.path, offset: volume.offset }
   // `-D` settles a clash of names, which mtools would otherwise ask the terminal about.
   const makeFolder = async (path: string): Promise<void> => {
-    if (path === '.' || list(place, path) !== undefined) return
+    if (path === '.' || (await list(place, path)) !== undefined) return
     await makeFolder(posix.dirname(path))
-    mtools(place, 'mmd', ['-D', 's', `::/${path}`])
+    await mtools(place, 'mmd', ['-D', 's', `::/${path}`])
   }
   return seedTarget({
     ...volumeSource(disk, volume),
     makeFolder,
     async create(path, content) {
-      mtools(place, 'mcopy', ['-D', 's', '-', `::/${path}`], content)
+      await mtools(place, 'mcopy', ['-D', 's', '-', `::/${path}`], content)
     },
     async replace(from, to) {
-      const old = extentsOf(disk, volume, to)
-      mtools(place, 'mmove', ['-D', 'o', `::/${from}`, `::/${to}`])
+      const old = await extentsOf(disk, volume, to)
+      await mtools(place, 'mmove', ['-D', 'o', `::/${from}`, `::/${to}`])
       // The move may have grown the folder into a cluster that it had just freed.
-      const reused = extentsOf(disk, volume, posix.dirname(to))
+      const reused = await extentsOf(disk, volume, posix.dirname(to))
       const freed = old.filter(({ offset }) => !reused.some((cluster) => cluster.offset === offset))
       await erase(disk, freed)
     },
     async removeTree(path) {
-      if (list(place, path) !== undefined) mtools(place, 'mdeltree', [`::/${path}`])
+      if ((await list(place, path)) !== undefined) await mtools(place, 'mdeltree', [`::/${path}`])
     },
     flush,
   })
 }
 
 /** The clusters of a file or folder, as places on the disk. */
-export function extentsOf(disk: Disk, { offset, size, fat }: Volume, path: string): Extent[] {
+export async function extentsOf(disk: Disk, { offset, size, fat }: Volume, path: string): Promise<Extent[]> {
   if (!fat) return []
-  const shown = unlessMissing(() => mtools({ path: disk.path, offset }, 'mshowfat', [`::/${path}`])) ?? ''
+  const shown = (await unlessMissing(mtools({ path: disk.path, offset }, 'mshowfat', [`::/${path}`]))) ?? ''
   const clusters = [...String(shown).matchAll(/<(\d+)(?:-(\d+))?>/g)].flatMap(([, first, last = first]) =>
     Array.from({ length: Number(last) - Number(first) + 1 }, (_, index) => Number(first) + index),
   )
@@ -72,6 +72,6 @@ export async function erase(disk: Disk, extents: Extent[]): Promise<void> {
 }
 
 /** A file's own name, or the names in a folder. */
-function list(place: Place, path: string): string | undefined {
-  return unlessMissing(() => mtools(place, 'mdir', ['-a', '-b', `::/${path}`]))?.toString()
+async function list(place: Place, path: string): Promise<string | undefined> {
+  return (await unlessMissing(mtools(place, 'mdir', ['-a', '-b', `::/${path}`])))?.toString()
 }

@@ -1,8 +1,10 @@
+// The gateway as a service of systemd or rc.d, and the test that it answers.
+
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import { connect } from 'node:net'
 import { urlHost } from '../../../runtime/gateway/http/guard.ts'
-import { isForeignProgram } from '../../../runtime/shared/system.ts'
+import { isForeignProgram, isFreeBsd } from '../../../runtime/shared/system.ts'
 import { waitUntil } from '../../../runtime/shared/timeout.ts'
 import { runtimeFile } from '../../build/runtime-file.ts'
 import { fileChanges, removalChanges } from '../../engine/file-changes.ts'
@@ -11,8 +13,7 @@ import type { Change, Step } from '../../engine/step.ts'
 import { template } from '../../host/kit.ts'
 import { runtimeNode } from '../../host/node-binary.ts'
 import { RC_DIR, rcService, type Service, systemdUnit, UNIT_DIR } from '../../host/services.ts'
-import { recall, remember } from '../../host/state.ts'
-import { system } from '../../host/system.ts'
+import { backUp, recall, remember } from '../../host/state.ts'
 import { GATEWAY_ACCOUNT, GATEWAY_SETTINGS, serviceSettings, settingsText, templateValues } from './settings.ts'
 
 /** What keeps the gateway running. */
@@ -33,7 +34,7 @@ const rcD: ServiceManager = {
   logs: 'grep ssh-mcp /var/log/messages',
 }
 
-const manager = system.name === 'freebsd' ? rcD : systemd
+const manager = isFreeBsd() ? rcD : systemd
 
 const STARTED_WITH = 'gateway started with'
 const { path, mode } = manager.file
@@ -48,7 +49,13 @@ export const serviceFileStep: Step = {
   async inspect() {
     const foreign = isForeignProgram(path)
     // Somebody else's unit may hold a secret, so its lines are not shown.
-    const changes = await fileChanges({ path, mode, content: await serviceFile(), backUp: foreign, noDiff: foreign })
+    const changes = await fileChanges({
+      path,
+      mode,
+      content: await serviceFile(),
+      backUp: foreign ? backUp : undefined,
+      noDiff: foreign,
+    })
     const question = foreign ? `${path} is not ours. Replace it, keeping a backup?` : undefined
     return { changes: changes.map((change) => ({ ...change, question })) }
   },
@@ -100,30 +107,29 @@ function endpoint(): { host: string; port: number } {
 }
 
 /** Another program on the port would answer in the gateway's place, and get the users' keys. */
-export async function requireFreePort(): Promise<void> {
+async function requireFreePort(): Promise<void> {
   const { host, port } = endpoint()
   const socket = connect({ host, port, signal: AbortSignal.timeout(ANSWER_WAIT_MS) })
   const taken = await once(socket, 'connect').catch(() => false)
   socket.destroy()
   if (!taken) return
-  throw new Obstacle(
-    `another program listens on port ${port} of ${host}`,
-    `Stop it, or put another PORT=… in ${GATEWAY_SETTINGS}.`,
-  )
+  throw new Obstacle(`another program listens on port ${port} of ${host}`, {
+    advice: `Stop it, or put another PORT=… in ${GATEWAY_SETTINGS}.`,
+  })
 }
 
 export async function proveReady(): Promise<string> {
   const { host, port } = endpoint()
   const origin = `http://${urlHost(host)}:${port}`
-  const advice = `See why with: ${manager.logs}`
+  const remedy = { advice: 'See why with:', command: manager.logs }
   let said: string | undefined
   const answers = async (): Promise<boolean> => {
     const answer = await fetch(`${origin}/readyz`, { signal: AbortSignal.timeout(START_WAIT_MS) }).catch(() => {})
     said = await answer?.text()
     return said !== undefined
   }
-  if (!(await waitUntil(START_WAIT_MS, answers))) throw new Obstacle(`the gateway does not answer at ${origin}`, advice)
-  if (said !== 'ok') throw new Obstacle(`the gateway is not ready: ${said?.slice(0, 200)}`, advice)
+  if (!(await waitUntil(START_WAIT_MS, answers))) throw new Obstacle(`the gateway does not answer at ${origin}`, remedy)
+  if (said !== 'ok') throw new Obstacle(`the gateway is not ready: ${said?.slice(0, 200)}`, remedy)
   return `the gateway serves ${origin}/mcp`
 }
 

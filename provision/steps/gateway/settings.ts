@@ -4,9 +4,9 @@ import { messageOf } from '../../../runtime/shared/errors.ts'
 import { BIN_DIR, CONFIG_DIR, RUNTIME_DIR } from '../../../runtime/shared/names.ts'
 import { quote } from '../../../runtime/shared/text.ts'
 import { fileChanges } from '../../engine/file-changes.ts'
+import { readIfThere } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Step } from '../../engine/step.ts'
-import { readIfThere } from '../../host/files.ts'
 import { template } from '../../host/kit.ts'
 import { runtimeNode } from '../../host/node-binary.ts'
 
@@ -45,7 +45,7 @@ export function serviceSettings(): Settings {
     }
     return readSettings(env)
   } catch (error) {
-    throw new Obstacle(`${GATEWAY_SETTINGS}: ${messageOf(error)}`, 'Mend the file, then run this again.')
+    throw new Obstacle(`${GATEWAY_SETTINGS}: ${messageOf(error)}`, { advice: 'Fix the file, then run this again.' })
   }
 }
 

@@ -1,10 +1,12 @@
 import { ACCOUNT, FORCED_COMMAND, LOGIN_SHELL } from '../../../runtime/shared/names.ts'
+import { isFreeBsd } from '../../../runtime/shared/system.ts'
 import { fileChanges, removalChanges } from '../../engine/file-changes.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { findAccount } from '../../host/accounts.ts'
+import { NO_LOGIN_SHELL } from '../../host/backend.ts'
 import { template } from '../../host/kit.ts'
 import { recall, remember } from '../../host/state.ts'
-import { system } from '../../host/system.ts'
+import { requireAccountTool, system } from '../../host/system.ts'
 
 const FORMER_SHELL = 'former login shell'
 
@@ -14,8 +16,9 @@ export const loginShellStep: Step = {
   async inspect() {
     const content = template('bin/login-shell', { forcedCommand: FORCED_COMMAND })
     const changes = await fileChanges({ path: LOGIN_SHELL, content, mode: 0o755, noDiff: true })
-    const shell = (await findAccount(ACCOUNT))?.shell ?? system.noLoginShell
+    const shell = (await findAccount(ACCOUNT))?.shell ?? NO_LOGIN_SHELL
     if (shell !== LOGIN_SHELL) {
+      requireAccountTool('change')
       changes.push({
         summary: `change the shell of ${ACCOUNT} from ${shell} to ${LOGIN_SHELL}`,
         apply() {
@@ -27,7 +30,7 @@ export const loginShellStep: Step = {
     return { changes }
   },
   async inspectRemoval() {
-    const former = recall(FORMER_SHELL) ?? system.noLoginShell
+    const former = recall(FORMER_SHELL) ?? NO_LOGIN_SHELL
     const restore: Change = {
       summary: `change the shell of ${ACCOUNT} back to ${former}`,
       async apply() {
@@ -36,6 +39,7 @@ export const loginShellStep: Step = {
       },
     }
     const inUse = (await findAccount(ACCOUNT))?.shell === LOGIN_SHELL
+    if (inUse) requireAccountTool('change')
     return { changes: [...(inUse ? [restore] : []), ...removalChanges(LOGIN_SHELL)] }
   },
 }
@@ -47,8 +51,9 @@ export const unlockedStep: Step = {
     const lock = (await findAccount(ACCOUNT)) && system.accountLock(ACCOUNT)
     const summary = `open the ${lock} account ${ACCOUNT} to keys, and to no password`
     // On Linux, a lock is how an account without a password is made. The others are somebody's decision.
-    const deliberate = lock === 'expired' || system.name === 'freebsd'
+    const deliberate = lock === 'expired' || isFreeBsd()
     const question = deliberate ? `The account ${ACCOUNT} is ${lock}, which keeps all nodes out. Open it?` : undefined
+    if (lock) requireAccountTool('change')
     return { changes: lock ? [{ summary, question, apply: () => system.unlockAccount(ACCOUNT) }] : [] }
   },
 }

@@ -1,7 +1,7 @@
 import pg from 'pg'
 import type { Change, Step } from '../../engine/step.ts'
 import type { Postgres } from '../../postgres/admin.ts'
-import { compareFunctions, functionSql } from '../../postgres/functions.ts'
+import { functionSql, hasOurBody, isOurs, storedFunctions } from '../../postgres/functions.ts'
 
 const DERIVE = 'derive_capabilities'
 
@@ -37,16 +37,17 @@ export function capabilitiesStep(postgres: Postgres): Step {
     id: 'capabilities',
     title: `${DERIVE}() fills in the capabilities of each node`,
     async inspect() {
-      const derive = (await compareFunctions(postgres, [DERIVE])).get(DERIVE)
+      const [derive] = await storedFunctions(postgres, [DERIVE])
+      const isAdopted = derive && !hasOurBody(derive)
       const triggers = await postgres.rows<Trigger>(
         `SELECT tgname AS name, tgfoid::regproc::text AS function, tgenabled IN ('O', 'A') AS enabled FROM pg_trigger
          WHERE tgrelid = coalesce(to_regclass('hive_nodes'), to_regclass('usb_nodes'))`,
       )
       const changes = [
-        ...(derive ? [] : [change(`create ${DERIVE}()`, functionSql(DERIVE))]),
+        ...(derive && (isAdopted || isOurs(derive)) ? [] : [change(`create ${DERIVE}()`, functionSql(DERIVE))]),
         ...triggerChanges(triggers, DERIVE, 'hive_nodes_capabilities', 'INSERT OR UPDATE OF hw_profile'),
       ]
-      if (derive !== 'other') return { changes }
+      if (!isAdopted) return { changes }
       return {
         // Triggers fire in the order of their names.
         changes: [
@@ -54,7 +55,9 @@ export function capabilitiesStep(postgres: Postgres): Step {
           ...triggerChanges(triggers, 'colibri_wrap_again', '00_colibri_wrap_again', 'UPDATE'),
           ...triggerChanges(triggers, 'colibri_own_rules', 'zz_colibri_own_rules', 'INSERT OR UPDATE'),
         ],
-        notes: [`${DERIVE}() is not ours, and is kept. Nodes with our probe get their capabilities from our rules.`],
+        notes: [
+          `${DERIVE}() is not ours, and is kept. Nodes with our hardware probe get their capabilities from our rules.`,
+        ],
       }
     },
   }

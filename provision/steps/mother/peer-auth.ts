@@ -1,13 +1,15 @@
 import { codeOf, messageOf } from '../../../runtime/shared/errors.ts'
 import { ACCOUNT, DATABASE } from '../../../runtime/shared/names.ts'
+import { commandLine } from '../../../runtime/shared/text.ts'
 import { waitUntil } from '../../../runtime/shared/timeout.ts'
+import type { Owner } from '../../engine/file-changes.ts'
 import { fileChanges } from '../../engine/file-changes.ts'
+import { readIfThere, statIfThere, trustedPath, writeWhole } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { PEER_RULE, shadowingLine, withoutPeerRule, withPeerRule } from '../../formats/pg-hba.ts'
-import { existingAccount, type Owner } from '../../host/accounts.ts'
-import { readIfThere, statIfThere, trustedPath, writeWhole } from '../../host/files.ts'
-import { recall, remember } from '../../host/state.ts'
+import { existingAccount } from '../../host/accounts.ts'
+import { backUp, recall, remember } from '../../host/state.ts'
 import type { Postgres, ServerInfo } from '../../postgres/admin.ts'
 import { connect } from '../../postgres/connect.ts'
 
@@ -77,23 +79,31 @@ async function trustNotes(postgres: Postgres): Promise<string[]> {
 }
 
 /** A reload of a broken file reports success and keeps the old rules. The next start then fails. */
-export async function requireSoundHba(postgres: Postgres): Promise<void> {
+export async function hbaError(postgres: Postgres): Promise<Obstacle | undefined> {
   const server = await postgres.server()
   const [broken] = await postgres.rows<{ file: string | null; line: number; error: string | null }>(
     "SELECT to_jsonb(rule) ->> 'file_name' AS file, line_number AS line, error FROM pg_hba_file_rules AS rule WHERE type IS NULL",
     [],
     'postgres',
   )
-  if (!broken) return
-  const place = `line ${broken.line} of ${broken.file ?? server?.hbaFile}`
-  // What follows a colon is the line's own text, which may be a password.
-  const cause = broken.error?.includes('\ufeff')
-    ? 'it starts with a byte-order mark'
-    : broken.error?.replace(/: .*/s, '')
-  throw new Obstacle(
-    `PostgreSQL cannot read ${place}, and would not start again: ${cause ?? 'no reason given'}`,
-    `Mend ${place}.`,
+  if (!broken || !server) return undefined
+  const file = broken.file ?? server.hbaFile
+  const hasMark = broken.error?.includes('\ufeff')
+  // What PostgreSQL quotes, or puts after a colon, is the line's own text, which may be a password.
+  const cause = hasMark ? 'it starts with a byte-order mark' : broken.error?.replace(/: .*| ?".*"/gs, '')
+  const edit = `${broken.line}s/^${hasMark ? '.../' : '/#'}/`
+  return new Obstacle(
+    `PostgreSQL cannot read line ${broken.line} of ${file}, and would not start again: ${cause ?? 'no reason given'}`,
+    {
+      advice: hasMark ? 'To remove the mark:' : 'Fix that line in an editor, or turn it into a comment:',
+      command: commandLine('env', 'LC_ALL=C', 'sed', '-i.bak', edit, trustedPath(file, { rootsLinks: true })),
+    },
   )
+}
+
+async function requireSoundHba(postgres: Postgres): Promise<void> {
+  const error = await hbaError(postgres)
+  if (error) throw error
 }
 
 /** The server checks the new file before the reload, and `prove` after it. If either fails, the old file is back. */
@@ -106,9 +116,11 @@ async function editChanges(
   const old = readIfThere(path)
   const permissions = statIfThere(path)
   if (!old || !permissions)
-    throw new Obstacle(`PostgreSQL names ${path}, which is not on this host`, 'Unset PGHOST, or point it here.')
+    throw new Obstacle(`PostgreSQL names ${path}, which is not on this host`, {
+      advice: 'Unset PGHOST, or point it here.',
+    })
   const content = Buffer.from(edit(old.toString('latin1')), 'latin1')
-  const writes = await fileChanges({ path, content, mode: permissions.mode, accepts: () => true, backUp: true })
+  const writes = await fileChanges({ path, content, mode: permissions.mode, accepts: () => true, backUp })
   return writes.map((write) => ({
     ...write,
     async apply() {

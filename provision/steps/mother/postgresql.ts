@@ -23,10 +23,9 @@ export function postgresqlStep(postgres: Postgres): Step {
 async function install(): Promise<Change> {
   const { packageName, apply } = await system.installation('postgresql')
   if (Number(/\d+/.exec(packageName)?.[0]) < OLDEST_VERSION) {
-    throw new Obstacle(
-      `the installed PostgreSQL client goes with ${packageName}, which is too old`,
-      `Upgrade the client to ${OLDEST_VERSION} or later.`,
-    )
+    throw new Obstacle(`the installed PostgreSQL client goes with ${packageName}, which is too old`, {
+      advice: `Upgrade the client to ${OLDEST_VERSION} or later.`,
+    })
   }
   const question = `PostgreSQL is not installed. Install the package ${packageName}, and start it?`
   return { summary: 'install PostgreSQL', question, apply }

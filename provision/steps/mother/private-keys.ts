@@ -1,21 +1,22 @@
 import { ACCOUNT, NODE_KEY } from '../../../runtime/shared/names.ts'
 import { permissionChanges, removalChanges } from '../../engine/file-changes.ts'
+import { remove, statIfThere, writeWhole } from '../../engine/files.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { existingAccount } from '../../host/accounts.ts'
-import { remove, statIfThere, writeWhole } from '../../host/files.ts'
 import { kitCommand } from '../../host/kit.ts'
 import { PRIVATE_FILE, PRIVATE_FOLDER, recall, remember, STATE_DIR, writePrivate } from '../../host/state.ts'
 import { generateKeyPair } from '../../keys/key-pair.ts'
 import {
+  exposedSharedKey,
+  hasHadSharedKey,
   KEY_DIR,
-  PROBE_KEY_FILE,
-  probeKeyPair,
+  keyPairIn,
+  makeSharedKey,
+  requireSoundSharedKey,
   SHARED_KEY_FILE,
-  sharedKeyComment,
-  sharedKeyPair,
-} from '../../keys/mother-keys.ts'
-import { exposedSharedKey, hasHadSharedKey } from '../../keys/shared-key.ts'
-import type { Postgres } from '../../postgres/admin.ts'
+  TEST_KEY_FILE,
+} from '../../keys/private-keys.ts'
+import type { KeyStore } from '../../keys/store.ts'
 
 const MOVED_KEY = 'moved shared key'
 
@@ -24,12 +25,14 @@ async function rootOnlyChanges(file: string): Promise<Change[]> {
   return (await Promise.all([...folders, { path: file, mode: PRIVATE_FILE.mode }].map(permissionChanges))).flat()
 }
 
-export function sharedKeyStep(postgres: Postgres): Step {
+export function sharedKeyStep(store: KeyStore): Step {
   return {
     id: 'shared-key',
     title: 'there is a shared key, which only root can read',
     async inspect() {
-      const old = exposedSharedKey()
+      const state = await store.load()
+      requireSoundSharedKey(state)
+      const old = exposedSharedKey(state)
       if (old) {
         const move = (): void => {
           writePrivate(SHARED_KEY_FILE, old.privateKey)
@@ -38,18 +41,17 @@ export function sharedKeyStep(postgres: Postgres): Step {
         }
         return { changes: [{ summary: `move the shared key from ${NODE_KEY} to ${SHARED_KEY_FILE}`, apply: move }] }
       }
-      if (sharedKeyPair()) return { changes: await rootOnlyChanges(SHARED_KEY_FILE) }
-      if (await hasHadSharedKey(postgres)) {
+      if (state.shared) return { changes: await rootOnlyChanges(SHARED_KEY_FILE) }
+      if (hasHadSharedKey(state)) {
         return {
           changes: [],
           notes: [`no private half of a shared key is on this host. To export one: ${kitCommand('keys', 'rotate')}`],
         }
       }
-      const generate = (): void => writePrivate(SHARED_KEY_FILE, generateKeyPair(sharedKeyComment()).privateKey)
-      return { changes: [{ summary: `make the shared key ${SHARED_KEY_FILE}`, apply: generate }] }
+      return { changes: [{ summary: `make the shared key ${SHARED_KEY_FILE}`, apply: makeSharedKey }] }
     },
     async inspectRemoval() {
-      const pair = sharedKeyPair()
+      const pair = keyPairIn(SHARED_KEY_FILE)
       if (!pair || recall(MOVED_KEY) !== pair.publicKey.base64 || statIfThere(NODE_KEY)) return { changes: [] }
       const apply = async (): Promise<void> =>
         writeWhole(NODE_KEY, pair.privateKey, { ...(await existingAccount(ACCOUNT)), mode: 0o600 })
@@ -58,16 +60,16 @@ export function sharedKeyStep(postgres: Postgres): Step {
   }
 }
 
-export const probeKeyStep: Step = {
+export const testKeyStep: Step = {
   id: 'probe-key',
-  title: 'there is a probe key, which only root can read',
+  title: 'there is a test key, which only root can read',
   async inspect() {
-    const apply = (): void => writePrivate(PROBE_KEY_FILE, generateKeyPair('colibri-probe').privateKey)
+    const apply = (): void => writePrivate(TEST_KEY_FILE, generateKeyPair('colibri-probe').privateKey)
     return {
-      changes: probeKeyPair()
-        ? await rootOnlyChanges(PROBE_KEY_FILE)
-        : [{ summary: `make the probe key ${PROBE_KEY_FILE}`, apply }],
+      changes: keyPairIn(TEST_KEY_FILE)
+        ? await rootOnlyChanges(TEST_KEY_FILE)
+        : [{ summary: `make the test key ${TEST_KEY_FILE}`, apply }],
     }
   },
-  inspectRemoval: async () => ({ changes: removalChanges(PROBE_KEY_FILE) }),
+  inspectRemoval: async () => ({ changes: removalChanges(TEST_KEY_FILE) }),
 }

@@ -1,12 +1,12 @@
-import { spawnSync } from 'node:child_process'
 import type pg from 'pg'
 import { DATABASE } from '../../../runtime/shared/names.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { template } from '../../host/kit.ts'
+import { shellSync } from '../../host/shell.ts'
 import { BACKUP_DIR, backupPath, writePrivate } from '../../host/state.ts'
 import type { Postgres } from '../../postgres/admin.ts'
-import { compareFunctions, functionSql, sqlFiles } from '../../postgres/functions.ts'
+import { installFunction, isOurs, sqlFiles, storedFunctions } from '../../postgres/functions.ts'
 
 const versionOf = (migration: string): number => Number.parseInt(migration, 10)
 const migrationSql = (migration: string): string => template(`sql/migrations/${migration}.sql`)
@@ -21,22 +21,21 @@ export function schemaStep(postgres: Postgres): Step {
       const version = objects.has('colibri_migrations') ? await schemaVersion(postgres) : 0
       const newest = Math.max(...migrations.map(versionOf))
       if (version > newest) {
-        throw new Obstacle(
-          `the schema has version ${version}, and this kit knows only up to ${newest}`,
-          'Run a newer colibri-bridge.',
-        )
+        throw new Obstacle(`the schema has version ${version}, and this kit knows only up to ${newest}`, {
+          advice: 'Run a newer colibri-bridge.',
+        })
       }
       const [obstacle] = await postgres.rows<{ problem: string; advice: string }>(
         template('sql/adoption-obstacles.sql'),
       )
-      if (obstacle) throw new Obstacle(obstacle.problem, obstacle.advice)
+      if (obstacle) throw new Obstacle(obstacle.problem, { advice: obstacle.advice })
       // A migration that ran once runs again if something that it made is gone.
       const lost = (migration: string): string[] => objectsMadeBy(migration).filter((name) => !objects.has(name))
       const firstDue = migrations.findIndex((migration) => versionOf(migration) > version || lost(migration).length > 0)
       const due = firstDue < 0 ? [] : migrations.slice(firstDue)
       const ours = sqlFiles('functions').filter((name) => name.startsWith('colibri_'))
-      const compared = await compareFunctions(postgres, ours)
-      const stale = ours.filter((name) => compared.get(name) !== 'same')
+      const current = (await storedFunctions(postgres, ours)).filter(isOurs).map(({ name }) => name)
+      const stale = ours.filter((name) => !current.includes(name))
       if (due.length + stale.length === 0) return { changes: [] }
 
       const reason = (migration: string): string =>
@@ -97,23 +96,23 @@ async function applySchema(
       migration,
     ])
   }
-  for (const name of functions) await client.query(functionSql(name))
+  for (const name of functions) await installFunction(client, name)
 }
 
 /** Writes the hive's database to a file that only root can read. */
-export function dumpDatabase(postgres: Postgres): Promise<void> {
+function dumpDatabase(postgres: Postgres): Promise<void> {
   return postgres.use(async (client, { host, port, user, peer }) => {
     // The server's own pg_dump: an older one on the PATH would refuse it.
     const { rows } = await client.query("SELECT setting || '/pg_dump' AS program FROM pg_config WHERE name = 'BINDIR'")
     const env = { PGHOST: host, PGPORT: String(port), PGUSER: user, PGPASSWORD: client.password ?? '' }
     writePrivate(`${backupPath(DATABASE)}.sql`, (file) => {
-      const { status, error, stderr } = spawnSync(rows[0].program, ['--no-password', '--create', DATABASE], {
-        ...(peer && { uid: peer.uid, gid: peer.gid }),
-        cwd: '/',
+      const stdio = ['ignore', file, 'pipe'] as const
+      const dump = shellSync({
+        as: peer,
         env,
-        stdio: ['ignore', file, 'pipe'],
-      })
-      if (status !== 0) throw new Error(`pg_dump failed: ${error?.message ?? stderr.toString().trim()}`)
+        stdio: [...stdio],
+      })`${rows[0].program} --no-password --create ${DATABASE}`
+      if (!dump.ok) throw new Error(`pg_dump failed: ${dump.stderr.trim()}`)
     })
   })
 }

@@ -1,8 +1,11 @@
+import { ACCOUNT } from '../../../runtime/shared/names.ts'
 import { waitUntil } from '../../../runtime/shared/timeout.ts'
 import { forgetFacts } from '../../engine/facts.ts'
-import { NotYet } from '../../engine/obstacle.ts'
+import { NotYet, Obstacle } from '../../engine/obstacle.ts'
 import type { Step } from '../../engine/step.ts'
 import { system } from '../../host/system.ts'
+import { commandToAdmit } from '../../sshd/advice.ts'
+import { describeRange, describeRefusals, readSshdPolicy } from '../../sshd/policy.ts'
 import { localEndpoint } from '../../sshd/settings.ts'
 
 const START_WAIT_MS = 5000
@@ -37,4 +40,20 @@ async function start(): Promise<void> {
   forgetFacts()
   // It turns into a daemon before it listens.
   await waitUntil(START_WAIT_MS, isRunning)
+}
+
+/** The operator's sshd config gets advice, and is never edited. Only what stops every node is an obstacle. */
+export const sshdPolicyStep: Step = {
+  id: 'sshd-policy',
+  title: `sshd's config lets ${ACCOUNT}'s keys in, each with its own command`,
+  async inspect() {
+    const { local, remote, goesByName } = await readSshdPolicy()
+    const refused = [...remote, local].filter(({ refusals }) => refusals.length > 0)
+    if (!goesByName && remote.every((admission) => refused.includes(admission))) {
+      const remedy = { advice: `Let ${ACCOUNT} in, and nobody else:`, command: commandToAdmit(refused) }
+      throw new Obstacle(describeRefusals(refused[0]?.refusals ?? []), remedy)
+    }
+    const notes = refused.map((it) => `for ${describeRange(it)}, ${describeRefusals(it.refusals)}`)
+    return { changes: [], notes }
+  },
 }

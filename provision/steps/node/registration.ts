@@ -3,8 +3,8 @@ import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
 import { isMother, type Registered } from '../../../runtime/node/mother.ts'
 import { NODE_KEY } from '../../../runtime/shared/names.ts'
 import { printable } from '../../../runtime/shared/text.ts'
+import { statIfThere } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
-import { statIfThere } from '../../host/files.ts'
 import { kitCommand } from '../../host/kit.ts'
 import { shell } from '../../host/shell.ts'
 import { ownMcpHost } from '../shared/launchers.ts'
@@ -25,7 +25,7 @@ export async function proveRegistration(): Promise<string | undefined> {
   if (!ok) {
     throw new Obstacle(
       `this host is set up, but not registered: ${/^error: (.*)/m.exec(stderr)?.[1] ?? stderr.trim()}`,
-      `The heartbeat goes on trying. Find the cause: ${kitCommand('doctor')}`,
+      { advice: 'The heartbeat goes on trying. Find the cause:', command: kitCommand('doctor') },
     )
   }
   const { hostname, capabilities }: Registered = JSON.parse(stdout)

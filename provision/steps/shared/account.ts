@@ -1,17 +1,13 @@
-import { existsSync, readdirSync, type Stats } from 'node:fs'
+import { existsSync, readdirSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { quote } from '../../../runtime/shared/text.ts'
+import { commandLine } from '../../../runtime/shared/text.ts'
 import { folderChanges, removalChanges } from '../../engine/file-changes.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
-import { type Account, barrierTo, EXECUTE, findAccount, permits } from '../../host/accounts.ts'
+import { accountNamed, barrierTo, EXECUTE, findAccount } from '../../host/accounts.ts'
 import { recall, remember } from '../../host/state.ts'
-import { system } from '../../host/system.ts'
-
-/** What sshd's StrictModes asks of authorized_keys and of each folder up to the home, and that the account has `access`. */
-export function passesStrictModes(account: Account | undefined, access: number): (stats: Stats) => boolean {
-  return (stats) => [0, account?.uid].includes(stats.uid) && !(stats.mode & 0o022) && permits(stats, access, account)
-}
+import { requireAccountTool, system } from '../../host/system.ts'
+import { passesStrictModes } from '../../sshd/strict-modes.ts'
 
 /** An account with a home. A new one has no password and no shell. */
 export function accountStep(name: string, home: string): Step {
@@ -23,9 +19,12 @@ export function accountStep(name: string, home: string): Step {
       const account = await findAccount(name)
       const barrier = existsSync(dirname(home)) && barrierTo(dirname(home), EXECUTE, account)
       if (barrier)
-        throw new Obstacle(`${name} cannot pass through ${barrier} to its home`, `chmod o+x ${quote(barrier)}`)
+        throw new Obstacle(`${name} cannot pass through ${barrier} to its home`, {
+          command: commandLine('chmod', 'o+x', barrier),
+        })
       const changes: Change[] = []
       if (!account) {
+        requireAccountTool('create')
         changes.push({
           summary: `create the account ${name}`,
           apply() {
@@ -34,6 +33,7 @@ export function accountStep(name: string, home: string): Step {
           },
         })
       } else if (account.home !== home) {
+        requireAccountTool('change')
         changes.push({
           summary: `change the home of ${name} from ${account.home} to ${home}`,
           question: `The account ${name} has its home in ${account.home}. Point it to ${home}? No file is moved, so keys authorized there stop working.`,
@@ -43,7 +43,7 @@ export function accountStep(name: string, home: string): Step {
       changes.push(
         ...(await folderChanges({
           path: home,
-          owner: name,
+          owner: accountNamed(name),
           mode: 0o750,
           accepts: passesStrictModes(account, EXECUTE),
         })),
@@ -55,6 +55,7 @@ export function accountStep(name: string, home: string): Step {
       if (existsSync(home) && readdirSync(home).length > 0) {
         return { changes: [], notes: [`the account ${name} stays, because ${home} holds files`] }
       }
+      requireAccountTool('remove')
       const removal: Change = {
         summary: `remove the account ${name}`,
         async apply() {

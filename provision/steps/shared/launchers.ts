@@ -15,17 +15,17 @@ import {
 import { isForeignProgram } from '../../../runtime/shared/system.ts'
 import { quote } from '../../../runtime/shared/text.ts'
 import { waitUntil } from '../../../runtime/shared/timeout.ts'
-import { permissionChanges, programChanges, removalChanges } from '../../engine/file-changes.ts'
+import { permissionChanges, programChanges, ROOT, removalChanges } from '../../engine/file-changes.ts'
+import { linkTarget, makeLink, readIfThere, remove, statIfThere, writeWhole } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
-import { EXECUTE, permits, ROOT } from '../../host/accounts.ts'
-import { linkTarget, makeLink, readIfThere, remove, statIfThere, writeWhole } from '../../host/files.ts'
+import { EXECUTE, permits } from '../../host/accounts.ts'
 import { template } from '../../host/kit.ts'
 import { runtimeNode, versionIfFit } from '../../host/node-binary.ts'
-import { shell } from '../../host/shell.ts'
-import { recall, remember, STATE_DIR, writePrivate } from '../../host/state.ts'
-import { trySamples } from '../mother/round-trip.ts'
+import { outputOf, shell } from '../../host/shell.ts'
+import { backUp, recall, remember, STATE_DIR, writePrivate } from '../../host/state.ts'
 import { oldLoaderFiles, START_SCRIPT } from './runtime.ts'
+import { trySamples } from './samples.ts'
 
 /** Our MCP host's name on a machine whose colibri-mcp is somebody else's. */
 const SECOND_MCP_HOST = `${BIN_DIR}/colibri-bridge-mcp`
@@ -79,7 +79,7 @@ async function launcherChanges(path: string, program: string): Promise<Change[]>
     return template(path === FORCED_COMMAND ? 'bin/colibri-mcp-ssh' : 'bin/program', values)
   }
   const foreign = isForeignProgram(path)
-  const spec = { path, noDiff: foreign, backUp: foreign }
+  const spec = { path, noDiff: foreign, backUp: foreign ? backUp : undefined }
   const changes = await programChanges({ ...spec, content: contentFor((await runtimeNode()).path) })
   const oldNode = changes.length > 0 && !linkTarget(path) && nodeOfLauncher(path)
   // Moving on to a better Node is no repair.
@@ -152,14 +152,12 @@ export async function tryRuntime(): Promise<void> {
   const program = [START_SCRIPT, (await runtimeNode()).path, basename(FORCED_COMMAND), '--probe']
   try {
     await trySamples(async (command, input) => {
-      const { exitCode, stdout, stderr } = await shell({ input, env: { SSH_ORIGINAL_COMMAND: command } })`${program}`
-      return { code: exitCode, stdout, stderr }
+      return outputOf(await shell({ input, env: { SSH_ORIGINAL_COMMAND: command } })`${program}`)
     })
     hasWorked = true
   } catch (error) {
-    throw new Obstacle(
-      `the new bridge does not work on this database, so the old one stays: ${messageOf(error)}`,
-      'Fix what this names. A report from a hostname that never registered must be storable, with no node_id.',
-    )
+    throw new Obstacle(`the new bridge does not work on this database, so the old one stays: ${messageOf(error)}`, {
+      advice: 'Fix what this names. A report from a hostname that never registered must be storable, with no node_id.',
+    })
   }
 }

@@ -1,7 +1,7 @@
 import type { Stats } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { type Registry, readRegistry, type ServerEntry } from '../../../runtime/mcp/registry.ts'
-import { messageOf } from '../../../runtime/shared/errors.ts'
+import { codeOf, messageOf } from '../../../runtime/shared/errors.ts'
 import { ACCOUNT, CONFIG_DIR, REGISTRY } from '../../../runtime/shared/names.ts'
 import {
   fileChanges,
@@ -10,12 +10,14 @@ import {
   permissionChanges,
   removalChanges,
 } from '../../engine/file-changes.ts'
+import { statIfThere, trustedPath } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
-import { type Account, EXECUTE, findAccount, permits, READ } from '../../host/accounts.ts'
-import { statIfThere, trustedPath } from '../../host/files.ts'
-import { BACKUP_DIR, recall, remember } from '../../host/state.ts'
-import { passesStrictModes } from './account.ts'
+import { type Account, accountNamed, EXECUTE, findAccount, permits, READ } from '../../host/accounts.ts'
+import { BACKUP_DIR, backUp, recall, remember } from '../../host/state.ts'
+import { passesStrictModes } from '../../sshd/strict-modes.ts'
+
+export class DamagedRegistry extends Obstacle {}
 
 /** Whoever can write here decides what the bridge runs, and where root looks for PostgreSQL. */
 function isRootsFor(account: Account | undefined, access: number): (stats: Stats) => boolean {
@@ -75,10 +77,9 @@ function readOrStop(): Registry {
   try {
     return readRegistry(path)
   } catch (error) {
-    throw new Obstacle(
-      messageOf(error),
-      `Mend it, or move it aside to start an empty one. Earlier versions may be in ${BACKUP_DIR}.`,
-    )
+    const advice = `Fix it, or move it aside to start an empty one. Earlier versions may be in ${BACKUP_DIR}.`
+    // With a code, it could not be read at all.
+    throw new (codeOf(error) ? Obstacle : DamagedRegistry)(messageOf(error), { advice })
   }
 }
 
@@ -86,12 +87,12 @@ async function placement(): Promise<Placement> {
   const account = await findAccount(ACCOUNT)
   const stats = statIfThere(REGISTRY)
   // One that was closed to others may hold secrets, and stays closed to them.
-  const access = stats && !permits(stats, READ) ? { group: ACCOUNT, mode: 0o640 } : { mode: 0o644 }
+  const access = stats && !permits(stats, READ) ? { group: accountNamed(ACCOUNT), mode: 0o640 } : { mode: 0o644 }
   return { path: REGISTRY, ...access, accepts: isRootsFor(account, READ) }
 }
 
 async function writeChange(registry: Registry): Promise<() => unknown> {
   const content = `${JSON.stringify(registry, null, 2)}\n`
-  const [write] = await fileChanges({ ...(await placement()), content, noDiff: true, backUp: true })
+  const [write] = await fileChanges({ ...(await placement()), content, noDiff: true, backUp })
   return () => write?.apply()
 }

@@ -1,15 +1,16 @@
 // The runtime's programs, their startup snapshots, and the Node that runs them.
+
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { RUNTIME_DIR, SYSTEM_PATH } from '../../../runtime/shared/names.ts'
-import { quote } from '../../../runtime/shared/text.ts'
+import { commandLine } from '../../../runtime/shared/text.ts'
 import { runtimeFile } from '../../build/runtime-file.ts'
-import { fileChanges, folderChanges, permissionChanges, removalChanges } from '../../engine/file-changes.ts'
+import { fileChanges, folderChanges, permissionChanges, ROOT, removalChanges } from '../../engine/file-changes.ts'
+import { readIfThere, remove, writeWhole } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
-import { barrierTo, EXECUTE, ROOT } from '../../host/accounts.ts'
-import { readIfThere, remove, writeWhole } from '../../host/files.ts'
+import { barrierTo, EXECUTE } from '../../host/accounts.ts'
 import { template } from '../../host/kit.ts'
 import { NODE_COPY, type NodeBinary, runtimeNode } from '../../host/node-binary.ts'
 import { look, shell } from '../../host/shell.ts'
@@ -39,10 +40,9 @@ export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; pl
     async inspect() {
       const barrier = existsSync(dirname(RUNTIME_DIR)) && barrierTo(dirname(RUNTIME_DIR), EXECUTE)
       if (barrier)
-        throw new Obstacle(
-          `other accounts cannot pass through ${barrier} to the runtime`,
-          `chmod o+x ${quote(barrier)}`,
-        )
+        throw new Obstacle(`other accounts cannot pass through ${barrier} to the runtime`, {
+          command: commandLine('chmod', 'o+x', barrier),
+        })
       const node = await runtimeNode()
       const changes = [...(await folderChanges({ path: RUNTIME_DIR, mode: 0o755 })), ...nodeCopyChanges(node)]
       const bundles = await Promise.all([...cached, ...plain].map(bundleChanges))

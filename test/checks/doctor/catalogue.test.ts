@@ -1,20 +1,25 @@
 // The lists of checks, against the manual, the provisioning steps and the table of symptoms.
+
 import { readFileSync } from 'node:fs'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { explain, SYMPTOMS } from '../../../checks/doctor/explain.ts'
-import { CHECKS as MOTHER } from '../../../checks/doctor/mother/checks.ts'
-import { CHECKS as NODE } from '../../../checks/doctor/node/checks.ts'
+import { MotherHost } from '../../../checks/doctor/mother/context.ts'
+import { NodeHost } from '../../../checks/doctor/node/context.ts'
+import { MOTHER_CHECKS as MOTHER, NODE_CHECKS as NODE } from '../../../checks/doctor.ts'
+import { motherSteps } from '../../../provision/mother.ts'
+import { nodeSteps } from '../../../provision/node.ts'
 import { Postgres } from '../../../provision/postgres/admin.ts'
-import { motherSteps } from '../../../provision/steps/mother/mother-steps.ts'
-import { nodeSteps } from '../../../provision/steps/node/node-steps.ts'
+
+// Importing a script would run it.
+vi.mock('../../../provision/cli/command.ts', async (original) => ({ ...(await original()), runCommand() {} }))
 
 const SIDES = { mother: MOTHER, node: NODE }
 const idsOf = (list) => list.map(({ id }) => id)
 
 describe.each([
-  ['mother', MOTHER, motherSteps(new Postgres())],
-  ['node', NODE, nodeSteps()],
-])('on a %s', (role, checks, steps) => {
+  ['mother', MOTHER, motherSteps(new Postgres()), new MotherHost()],
+  ['node', NODE, nodeSteps(), new NodeHost()],
+])('on a %s', (role, checks, steps, host) => {
   test('the manual lists every check, in order', () => {
     const manual = readFileSync(new URL('../../../docs/troubleshooting.md', import.meta.url), 'utf8')
     const section = manual.split(/^## /m).find((text) => text.startsWith(`Checks on a ${role}`))
@@ -22,7 +27,7 @@ describe.each([
   })
 
   test('one check answers for each provisioning step', () => {
-    expect(checks.flatMap(({ covers = [] }) => covers).sort()).toEqual(idsOf(steps).sort())
+    expect(idsOf(checks.flatMap((check) => check.steps?.(host) ?? [])).sort()).toEqual(idsOf(steps).sort())
   })
 
   test('a check rests only on earlier ones', () => {

@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest'
-import { examine, isHealthy } from '../../../checks/doctor/examine.ts'
+import { Context } from '../../../checks/doctor/context.ts'
+import { examine as examineWith, isHealthy } from '../../../checks/doctor/examine.ts'
 import { withoutSecrets } from '../../../checks/doctor/secrets.ts'
 import { Obstacle } from '../../../provision/engine/obstacle.ts'
 
+const examine = (checks, ...rest) => examineWith(checks, new Context(), ...rest)
 const check = (id, run, more = {}) => ({ id, group: 'Test', title: `${id} holds`, run, ...more })
 const passes = async () => ({ status: 'pass' })
 const fails = async () => ({ status: 'fail', summary: 'broken' })
@@ -47,11 +49,12 @@ test('of what a chosen check rests on, only a failure is reported', async () => 
 })
 
 test.each([
-  ['chmod o+x /var/db', undefined, 'chmod o+x /var/db'],
-  ['Mend what this names: sshd -t', 'Mend what this names:', 'sshd -t'],
-  ['Move it out of the way.', 'Move it out of the way. Then look again:', 'npx zx checks/doctor.ts'],
-])('the advice %j gives a command alone', async (text, advice, command) => {
-  const [result] = await examine([check('a', throws(new Obstacle('in the way', text)))])
+  [{ command: 'chmod o+x /var/db' }, undefined, 'chmod o+x /var/db'],
+  [{ advice: 'Fix what this names:', command: 'sshd -t' }, 'Fix what this names:', 'sshd -t'],
+  [{ advice: 'Move it out of the way.' }, 'Move it out of the way. Then look again:', 'npx zx checks/doctor.ts'],
+  [{ advice: 'pg_hba: see above.' }, 'pg_hba: see above. Then look again:', 'npx zx checks/doctor.ts'],
+])('the remedy %j gives a command alone', async (remedy, advice, command) => {
+  const [result] = await examine([check('a', throws(new Obstacle('in the way', remedy)))])
   expect([result.advice, result.command]).toEqual([advice, command])
 })
 

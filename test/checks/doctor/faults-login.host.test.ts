@@ -103,10 +103,10 @@ faultMatrix(startMother, {
     fails: 'authorized-key',
     says: /lacks 1 live key/,
   },
-  'the probe key is gone': {
+  'the test key is gone': {
     make: 'rm /var/db/colibri-bridge/keys/probe',
     fails: 'private-keys',
-    says: /make the probe key/,
+    says: /make the test key/,
     works: true,
   },
   'our key is unconfined': {

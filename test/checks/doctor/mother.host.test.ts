@@ -163,7 +163,7 @@ test("on FreeBSD's stand-in, with no bash and no sudo, it finds and mends", asyn
 test('a mother that is short of CPU is healthy, though its checks take longer than their timeouts', async () => {
   const slow = await hostForTest('mother')
   // The host's other processes run for a twentieth of the time. The boot test has real emulation.
-  slow.spawn('while :; do kill -STOP -1; sleep 0.4; kill -CONT -1; sleep 0.02; done')
-  const run = await doctor(slow)
+  const throttled = `throttled() { "$@" & while kill -0 $! 2>&-; do kill -STOP -1; sleep 0.4; kill -CONT -1; sleep 0.02; done; wait $!; }`
+  const run = await doctor(slow, '', `${throttled}; throttled`)
   expect(run, run.output).toMatchObject({ code: 0, ok: true })
 })

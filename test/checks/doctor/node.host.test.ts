@@ -57,6 +57,7 @@ test('reachable: mother drops packets', async () => {
   expect(run.checks.map(({ id, status }) => `${id} ${status}`)).toEqual([
     'tailscale pass',
     'reachable fail',
+    'sshd skip',
     'multiplexing skip',
   ])
   expect(run.check('reachable').advice).toContain('Allow TCP port 22')

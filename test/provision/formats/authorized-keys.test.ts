@@ -1,7 +1,12 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { optionOf, parseAuthorizedKeys, withGrants } from '../../../provision/formats/authorized-keys.ts'
+import {
+  optionOf,
+  parseAuthorizedKeys,
+  withGrants as withGrantsOnLines,
+} from '../../../provision/formats/authorized-keys.ts'
 
+const withGrants = (text, ...rest) => withGrantsOnLines(parseAuthorizedKeys(text), ...rest)
 const KEY = 'ssh-ed25519 AAAAours'
 const grant = {
   key: { type: 'ssh-ed25519', base64: 'AAAAours', comment: 'hive' },

@@ -1,6 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { importedConfig, importedKnownHosts, mendLineEnds } from '../../../provision/formats/imported-ssh.ts'
+import { importedKnownHosts } from '../../../provision/formats/known-hosts.ts'
+import { withUnixLineEnds } from '../../../provision/formats/lines.ts'
+import { importedConfig } from '../../../provision/formats/ssh-config.ts'
 
 const textOf = (...lines) =>
   fc.array(fc.constantFrom(...lines), { maxLength: 8 }).map((chosen) => chosen.map((line) => `${line}\n`).join(''))
@@ -34,5 +36,5 @@ test.each([
 })
 
 test('line ends are mended, also those that were converted twice', () => {
-  expect(mendLineEnds('a\r\nb\r\r\nc\rd')).toBe('a\nb\nc\nd\n')
+  expect(withUnixLineEnds('a\r\nb\r\r\nc\rd')).toBe('a\nb\nc\nd\n')
 })

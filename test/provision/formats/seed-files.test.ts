@@ -3,7 +3,8 @@ import { expect, test } from 'vitest'
 import { withMotherKeys } from '../../../provision/formats/known-hosts.ts'
 import { withMotherBlock } from '../../../provision/formats/ssh-config.ts'
 import { generateKeyPair, readKeyPair } from '../../../provision/keys/key-pair.ts'
-import { parseAddress, seedContents } from '../../../provision/seed/contents.ts'
+import { parseAddress } from '../../../provision/seed/address.ts'
+import { seedContents } from '../../../provision/seed/files.ts'
 
 const BLOCK = 'Host mother\n  HostName new\n  User colibri\n'
 

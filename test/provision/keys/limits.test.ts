@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { UsageError } from '../../../provision/cli/command.ts'
+import { UsageError } from '../../../provision/engine/obstacle.ts'
 import { parseLimits } from '../../../provision/keys/limits.ts'
 
 const now = new Date('2030-01-01T00:00:00Z')
@@ -25,7 +25,7 @@ test.each([
   ['10.0.*,!10.0.0.1,::1', '10.0.*,!10.0.0.1,::1'],
   ['any', null],
 ])('--allow-from %s', (from, fromPattern) => {
-  expect(parseLimits({ 'allow-from': from })).toEqual({ fromPattern })
+  expect(parseLimits({ allowFrom: from })).toEqual({ fromPattern })
 })
 
 test.each([
@@ -38,4 +38,4 @@ test.each([
   '*",pty',
   '*\nssh',
   'laptop',
-])('--allow-from %j is refused', (from) => expect(() => parseLimits({ 'allow-from': from })).toThrow(UsageError))
+])('--allow-from %j is refused', (from) => expect(() => parseLimits({ allowFrom: from })).toThrow(UsageError))

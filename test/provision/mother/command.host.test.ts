@@ -126,7 +126,8 @@ test('a Node that only root can reach is copied for the runtime', async () => {
   )
   const withNvm = 'PATH=/root/.nvm-test:$PATH'
   const run = await provision(host, '', withNvm)
-  if (process.config.variables.node_shared) return void expect(run.stderr).toContain('a copy would lack its libraries')
+  if ((await host.sh('/root/.nvm-test/node -p process.config.variables.node_shared')) === 'true')
+    return void expect(run.stderr).toContain('a copy would lack its libraries')
   expect(run.code).toBe(0)
   expect(await host.read('/usr/local/bin/colibri-mcp-ssh')).toContain('/usr/local/lib/colibri/node ')
   expect((await provisionOk(host, '', withNvm)).changed).toBe(0)

@@ -63,3 +63,23 @@ test('with hive_nodes lost, a new node does not inherit the costs of an old one'
   await caller.register({ hostname: 'newcomer' })
   expect(await host.sql('SELECT count(*) FROM hive_nodes JOIN task_costs ON node_id = hive_nodes.id')).toBe('0')
 })
+
+const ALTERED_HEADS = [
+  'ALTER FUNCTION colibri_admit SECURITY DEFINER',
+  "ALTER FUNCTION colibri_report SET search_path = 'elsewhere'",
+  'ALTER FUNCTION colibri_register STRICT',
+  'ALTER FUNCTION colibri_node_of IMMUTABLE',
+  'ALTER FUNCTION derive_capabilities SECURITY DEFINER',
+  `DO $$ DECLARE renamed text := replace(pg_get_functiondef('colibri_amount'::regproc), '(value text)', '(other text)');
+   BEGIN DROP FUNCTION colibri_amount; EXECUTE renamed; END $$`,
+]
+
+test('a function whose body is ours, and whose head is not, is put right', async () => {
+  const host = await hostForTest('mother')
+  const definitions = () =>
+    host.sql("SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'public'::regnamespace ORDER BY proname")
+  const before = await definitions()
+  await host.sql(ALTERED_HEADS.join(';'))
+  expect((await provisionOk(host)).changed).toBe(2)
+  expect(await definitions()).toBe(before)
+})

@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto'
 import { existsSync, mkdtempSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { localDevices } from '../../../../provision/seed/media/devices.ts'
 import { findSeed } from '../../../../provision/seed/media/find.ts'
 import { planFormat } from '../../../../provision/seed/media/format.ts'
 import { readLayout } from '../../../../provision/seed/media/layout.ts'
 import { openImage } from '../../../../provision/seed/media/medium.ts'
-import { readDisk } from '../../../../provision/seed/media/open.ts'
+import { localDevices, readDisk } from '../../../../provision/seed/media/open.ts'
 import { diskScript, MIB, SEED_AT, SEED_SIZE, sh, TABLES } from './disks.ts'
 
 process.chdir(mkdtempSync('/tmp/media-'))

@@ -1,0 +1,43 @@
+// The programs of a mother: ours, and those that Colibri builds.
+
+import { readdirSync, readFileSync, statSync } from 'node:fs'
+import { join } from 'node:path'
+import { BIN_DIR, REGISTER_TOOL } from '../../../runtime/shared/names.ts'
+import { programChanges } from '../../engine/file-changes.ts'
+import { Obstacle } from '../../engine/obstacle.ts'
+import type { Step } from '../../engine/step.ts'
+import { backUp } from '../../host/state.ts'
+import { registryStep } from '../shared/registry.ts'
+import { runtimeStep } from '../shared/runtime.ts'
+
+export const motherRuntimeStep: Step = runtimeStep({ cached: ['colibri-mcp-ssh', 'colibri-mcp', 'node-register-mcp'] })
+
+export const motherRegistryStep: Step = registryStep('node-register', { command: REGISTER_TOOL, args: [], env: {} })
+
+/** A build folder also holds libraries, .d files and other people's tools. The bridge's own names are not to be had. */
+const UPSTREAM_PROGRAM = /^(?!colibri-mcp-ssh$|colibri-bridge)(colibri|clawdie|geodesic-dome|mother-build)[\w-]*$/
+
+export function prebuiltStep(folder: string): Step {
+  return {
+    id: 'programs',
+    title: `the prebuilt programs of ${folder} are in ${BIN_DIR}`,
+    async inspect() {
+      const names = statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder) : []
+      const programs = names.filter((name) => UPSTREAM_PROGRAM.test(name) && statSync(join(folder, name)).isFile())
+      if (programs.length === 0) {
+        throw new Obstacle(`${folder} is no folder with prebuilt programs, such as colibri-mcp`, {
+          advice: 'Point --programs to target/release.',
+        })
+      }
+      const installs = programs.map((name) =>
+        programChanges({
+          path: join(BIN_DIR, name),
+          content: readFileSync(join(folder, name)),
+          noDiff: true,
+          backUp,
+        }),
+      )
+      return { changes: (await Promise.all(installs)).flat() }
+    },
+  }
+}
