@@ -13,7 +13,7 @@ import { printable } from '../../runtime/shared/text.ts'
 /** No such table, column or function. */
 const SCHEMA_BEHIND = ['42P01', '42703', '42883']
 
-/** Lends a read-only snapshot, as the hive's own role. Root stays root, to write the dashboard where it is told to. */
+/** Runs `work` on a read-only snapshot, as the hive's own role. Root stays root, to write the dashboard where it is told to. */
 export async function readHive<Result>(work: (database: Database) => Promise<Result>): Promise<Result> {
   const database = await connectAsAccount()
   try {
@@ -32,7 +32,7 @@ export async function readHive<Result>(work: (database: Database) => Promise<Res
   }
 }
 
-/** Lends a second connection that sees the same snapshot, so that a second core can work on it. */
+/** Starts `work` on a second connection with the same snapshot, so that PostgreSQL can use a second core. */
 export async function readBeside<Result>(
   first: Database,
   work: (database: Database) => Promise<Result>,

@@ -2,8 +2,8 @@ import chalk from 'chalk'
 import { type Cell, type Column, table, withNotes } from '../../provision/cli/table.ts'
 import type { CostReport, CostRow } from '../../runtime/hive/costs.ts'
 import type { Money } from '../../runtime/hive/figures.ts'
-import { safeCsv } from './export.ts'
-import { counted, dollars, grouped, NO_VALUE, percent, periodText, UNLINKED } from './wording.ts'
+import { counted } from '../../runtime/shared/text.ts'
+import { dollars, grouped, NO_VALUE, percent, periodText, safeCsv, UNLINKED } from './wording.ts'
 
 const BRIEF_DECIMALS = 6
 const LONGEST_BRIEF = 12
@@ -50,13 +50,14 @@ export function costsText({ by, period, matched, total, rows }: CostReport, widt
   )
   const notes = [
     when,
-    matched > rows.length && `This shows ${grouped(rows.length)} of ${counted(matched, 'row')}; the total is of all.`,
+    matched > rows.length &&
+      `This shows ${grouped(rows.length)} of ${grouped(counted(matched, 'row'))}; the total is of all.`,
     rows.some((row) => row.linked === false) && UNLINKED_NOTE,
   ]
   return withNotes(lines, notes, width)
 }
 
-/** The mark says that digits are left out. A tiny amount keeps its first two, so as not to read as zero. */
+/** An ellipsis marks the digits that are left out. A tiny amount keeps its first two, so that it does not read as zero. */
 function fewerDecimals(amount: string): string {
   const end = Math.max(amount.indexOf('.') + 1 + BRIEF_DECIMALS, Math.min(amount.search(/[1-9]/) + 2, LONGEST_BRIEF))
   return amount.includes('.') && amount.length > end + 1 ? `${amount.slice(0, end)}…` : amount

@@ -2,8 +2,9 @@ import chalk from 'chalk'
 import { type Cell, type Column, type Form, table, withNotes } from '../../provision/cli/table.ts'
 import type { HiveNode, NodeList } from '../../runtime/hive/nodes.ts'
 import { type NodesQuestion, STATUSES } from '../../runtime/hive/questions.ts'
-import { safeCsv } from './export.ts'
+import { counted } from '../../runtime/shared/text.ts'
 import * as wording from './wording.ts'
+import { safeCsv } from './wording.ts'
 
 const CSV_COLUMNS: (keyof HiveNode)[] = [
   'hostname',
@@ -35,12 +36,14 @@ export function nodesText(
   width: number,
 ): string {
   if (nodes.length === 0) {
-    return Object.keys(filters).length > 0 ? 'No node passes these filters.\n' : 'No node has registered yet.\n'
+    return Object.values(filters).some((value) => value !== undefined)
+      ? 'No node passes these filters.\n'
+      : 'No node has registered yet.\n'
   }
   const summary =
     matched > nodes.length
-      ? `The best ${wording.grouped(nodes.length)} of ${wording.counted(matched, 'node')}.`
-      : `${wording.counted(matched, 'node')}: ${statusCounts(nodes)}.`
+      ? `The best ${wording.grouped(nodes.length)} of ${wording.grouped(counted(matched, 'node'))}.`
+      : `${wording.grouped(counted(matched, 'node'))}: ${statusCounts(nodes)}.`
   return withNotes(table(nodeColumns(nodes), width), [summary], width)
 }
 

@@ -1,27 +1,27 @@
-// Words all that the page shows. Its script only lays that out, and does no arithmetic on money.
+// All the text and figures that the page shows. Its script only lays that out, and does no arithmetic on money.
+
 import type { Figures, Money, NodeLabel } from '../../runtime/hive/figures.ts'
 import type { NodeList } from '../../runtime/hive/nodes.ts'
 import type { Overview, Ranking, Spend, Task } from '../../runtime/hive/overview.ts'
 import type { Period } from '../../runtime/hive/period.ts'
-import { printable } from '../../runtime/shared/text.ts'
+import { counted, printable } from '../../runtime/shared/text.ts'
 import { nodeColumns, statusCounts } from './nodes-view.ts'
-import { timeline } from './timeline.ts'
-import { clockIn, counted, dollars, grouped, NO_VALUE, percent, periodText, UNKNOWN, UNLINKED } from './wording.ts'
+import { clockIn, dollars, grouped, NO_VALUE, percent, periodText, UNKNOWN, UNLINKED } from './wording.ts'
 
 export interface Findings {
   nodes: NodeList
   period: Period
   tasks: Task[]
   costs: Overview
-  dearest: Ranking<NodeLabel>
+  costliest: Ranking<NodeLabel>
 }
 
 const usd = (amount: Money | null): string => (amount === null ? '-' : `$${dollars(amount)}`)
 const shown = (text: string | null): string => printable(text ?? NO_VALUE)
 const nodeName = ({ node, linked }: NodeLabel): string => (linked ? shown(node) : `${shown(node)} ${UNLINKED}`)
-const spendText = ({ cost_usd, tasks }: Spend): string => `${usd(cost_usd)} for ${counted(tasks, 'task')}`
+const spendText = ({ cost_usd, tasks }: Spend): string => `${usd(cost_usd)} for ${grouped(counted(tasks, 'task'))}`
 
-export function pageData({ nodes, period, tasks, costs, dearest }: Findings, mother: string, now: Date): object {
+export function pageData({ nodes, period, tasks, costs, costliest }: Findings, mother: string, now: Date): object {
   const clock = clockIn(period.zone)
   const { unit, slots } = timeline(costs)
   return {
@@ -36,7 +36,7 @@ export function pageData({ nodes, period, tasks, costs, dearest }: Findings, mot
       })),
       note: costs.undated.tasks > 0 ? `Without a date, and not drawn: ${spendText(costs.undated)}` : '',
     },
-    byNode: ranked(dearest, ({ node, linked }) => ({ label: shown(node), mark: linked ? '' : UNLINKED })),
+    byNode: ranked(costliest, ({ node, linked }) => ({ label: shown(node), mark: linked ? '' : UNLINKED })),
     byModel: ranked(costs.models, ({ model }) => ({ label: shown(model) })),
     nodes: { rows: nodeRows(nodes), note: partNote('best', nodes.nodes.length, nodes.matched) },
     tasks: {
@@ -51,7 +51,7 @@ function headlines(total: Figures, { nodes, matched }: NodeList): object[] {
   const able = online.filter((node) => node.can_run_local_llm)
   const tokens = `${grouped(total.input_tokens)} tokens in, ${grouped(total.output_tokens)} out`
   return [
-    { label: 'Spend', value: usd(total.cost_usd), detail: counted(total.tasks, 'task') },
+    { label: 'Spend', value: usd(total.cost_usd), detail: grouped(counted(total.tasks, 'task')) },
     { label: 'Success rate', value: percent(total.success_rate), detail: `${grouped(total.failed)} failed` },
     {
       label: 'Cost per success',
@@ -64,7 +64,7 @@ function headlines(total: Figures, { nodes, matched }: NodeList): object[] {
   ]
 }
 
-/** The number only sets the bar's length. What is read is the text. */
+/** The number only sets the bar's length. The page shows the exact amount as text. */
 function bar(spend: Spend): object {
   return { length: Number(spend.cost_usd), amount: usd(spend.cost_usd), detail: spendText(spend) }
 }
@@ -72,7 +72,7 @@ function bar(spend: Spend): object {
 function ranked<Label>({ top, others }: Ranking<Label>, name: (row: Label) => object): object {
   return {
     bars: top.map((row) => ({ ...name(row), ...bar(row) })),
-    note: others.count > 0 ? `${counted(others.count, 'other')}: ${spendText(others)}` : '',
+    note: others.count > 0 ? `${grouped(counted(others.count, 'other'))}: ${spendText(others)}` : '',
   }
 }
 
@@ -97,4 +97,47 @@ function taskRow(task: Task, clock: (time: string) => string): string[] {
     task.cost_usd === null ? UNKNOWN : usd(task.cost_usd),
     task.success === null ? 'unknown' : task.success ? 'succeeded' : 'failed',
   ]
+}
+
+/** Without `spend`, it stands for a long time in which nothing ran. */
+interface Slot {
+  label: string
+  spend?: Spend
+}
+
+const MAX_DAYS = 400
+/** A stick with a dead clock battery reports from 1970, which must not shrink the other bars to nothing. */
+const LONGEST_GAP = { day: 31, month: 6 }
+const NOTHING: Spend = { cost_usd: '0', tasks: 0 }
+
+type Unit = keyof typeof LONGEST_GAP
+
+export function timeline({ days, months }: Pick<Overview, 'days' | 'months'>): { unit: Unit; slots: Slot[] } {
+  const slots = days.length <= MAX_DAYS ? withGaps(days, 'day') : undefined
+  return slots && slots.length <= MAX_DAYS
+    ? { unit: 'day', slots }
+    : { unit: 'month', slots: withGaps(months, 'month') }
+}
+
+function withGaps(series: Overview['days'], unit: Unit): Slot[] {
+  const labelOf = (start: string): string => (unit === 'day' ? start : start.replace(/-01$/, ''))
+  return series.flatMap(({ start, ...spend }, place) => {
+    const quiet = place > 0 ? between(series[place - 1]?.start ?? '', start, unit) : []
+    const gap = quiet?.map((each) => ({ label: labelOf(each), spend: NOTHING })) ?? [{ label: '…' }]
+    return [...gap, { label: labelOf(start), spend }]
+  })
+}
+
+/** Undefined where there are too many. */
+function between(first: string, last: string, unit: Unit): string[] | undefined {
+  const starts: string[] = []
+  const date = new Date(first)
+  while (starts.length <= LONGEST_GAP[unit]) {
+    if (unit === 'day') date.setUTCDate(date.getUTCDate() + 1)
+    else date.setUTCMonth(date.getUTCMonth() + 1)
+    const start = date.toJSON()?.slice(0, 10)
+    if (start === last) return starts
+    starts.push(start)
+  }
+  return undefined
 }

@@ -1,13 +1,19 @@
-// Puts the dashboard together: templates/dashboard, Chart.js and the data, in one file.
+// The dashboard: one file with templates/dashboard, Chart.js and the data, and where it may be written.
 import { createHash } from 'node:crypto'
+import { accessSync, constants, type Stats, statSync } from 'node:fs'
 import { hostname } from 'node:os'
+import { dirname, resolve } from 'node:path'
 import { dashboardScript } from '../../provision/build/runtime-file.ts'
+import { statIfThere, writeWhole } from '../../provision/engine/files.ts'
 import { template } from '../../provision/host/kit.ts'
 import { listNodes } from '../../runtime/hive/nodes.ts'
 import { dearestNodes, latestTasks, overview } from '../../runtime/hive/overview.ts'
 import { enterPeriod } from '../../runtime/hive/period.ts'
 import type { PeriodQuestion } from '../../runtime/hive/questions.ts'
 import { type Database, MAX_ROWS } from '../../runtime/hive/reading.ts'
+import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
+import type { Permissions } from '../../runtime/shared/files.ts'
+import { isRoot } from '../../runtime/shared/system.ts'
 import { readBeside, readHive } from './connection.ts'
 import { type Findings, pageData } from './page-data.ts'
 
@@ -20,11 +26,11 @@ async function gather(database: Database, question: PeriodQuestion): Promise<Fin
   const period = await enterPeriod(database, question)
   const costs = await readBeside(database, (second) => overview(second, period))
   const tasks = await latestTasks(database, period)
-  const dearest = await dearestNodes(database, period)
+  const costliest = await dearestNodes(database, period)
   // An adopted last_seen may have no zone, and then it is in the server's.
   await database.query('SET LOCAL TimeZone TO DEFAULT')
   const nodes = await listNodes(database, { limit: MAX_ROWS })
-  return { period, nodes, tasks, dearest, costs: await costs.result }
+  return { period, nodes, tasks, costliest, costs: await costs.result }
 }
 
 async function renderPage(data: object): Promise<string> {
@@ -39,4 +45,33 @@ async function renderPage(data: object): Promise<string> {
     data: `<script id="data" type="application/json">${JSON.stringify(data).replaceAll('<', '\\u003c')}</script>`,
     script: `<script>${script}</script>`,
   })
+}
+
+/** Refuses a path that can't take the page, before any work is done. */
+export function pageTarget(given: string): { path: string; write(page: string): void } {
+  const path = resolve(given)
+  const folder = dirname(path)
+  try {
+    accessSync(folder, constants.W_OK)
+  } catch (error) {
+    const cause = codeOf(error) === 'ENOENT' ? `there is no folder ${folder}` : messageOf(error)
+    throw new Error(`could not write ${path}: ${cause}`)
+  }
+  const old = statIfThere(path)
+  if (old ? !old.isFile() : given.endsWith('/')) {
+    throw new Error(`could not write ${given}: --out must name a plain file, or be - for stdout`)
+  }
+  const permissions = old && keepsPermissions(old, statSync(folder)) ? old : privateToCaller()
+  return { path, write: (page) => writeWhole(path, page, permissions) }
+}
+
+/** A file that a web server may read stays readable, unless anybody could have put it there, as in /tmp. */
+function keepsPermissions(file: Stats, folder: Stats): boolean {
+  return file.uid === privateToCaller().uid || (isRoot() && !(folder.mode & constants.S_IWOTH))
+}
+
+/** The page holds what only root and colibri may read. Under sudo it is the operator who wants to open it. */
+function privateToCaller(): Permissions {
+  const { SUDO_UID, SUDO_GID } = isRoot() ? process.env : ({} as NodeJS.ProcessEnv)
+  return { uid: Number(SUDO_UID ?? process.geteuid?.()), gid: Number(SUDO_GID ?? process.getegid?.()), mode: 0o600 }
 }

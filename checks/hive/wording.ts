@@ -1,7 +1,10 @@
-// How values read, in the terminal and on the page alike.
+// How values are written: in the terminal, on the page, and in JSON and CSV.
+
+import { stringify } from 'csv-stringify/sync'
 import type { Money } from '../../runtime/hive/figures.ts'
 import type { HiveNode } from '../../runtime/hive/nodes.ts'
 import type { Period } from '../../runtime/hive/period.ts'
+import { printable } from '../../runtime/shared/text.ts'
 
 export const UNKNOWN = '?'
 export const UNLINKED = '(unlinked)'
@@ -15,9 +18,8 @@ const AGE_UNITS = [
 
 const words = (...parts: (string | null | false)[]): string => parts.filter(Boolean).join(' ')
 
-export const grouped = (digits: number | string): string => String(digits).replace(/\B(?=(\d{3})+$)/g, ',')
-
-export const counted = (count: number, noun: string): string => `${grouped(count)} ${noun}${count === 1 ? '' : 's'}`
+/** Puts commas between the thousands of a whole number, which may be followed by a word. */
+export const grouped = (count: number | string): string => String(count).replace(/\B(?=(\d{3})+( |$))/g, ',')
 
 export const percent = (ratio: number | null): string => (ratio === null ? '-' : `${(100 * ratio).toFixed(2)}%`)
 
@@ -73,4 +75,25 @@ export function periodText({ since, until, zone }: Period): string {
   const clock = clockIn(zone)
   if (!since) return `Before ${clock(until as string)}`
   return until ? `From ${clock(since)} to ${clock(until)}` : `Since ${clock(since)}`
+}
+
+/** Where a cell may begin: spreadsheets in much of the world split at semicolons, whatever the quotes say. */
+const BEFORE_FORMULA = /(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g
+
+/** JSON ends up in terminals too, and escapes only some control characters. Escaping the others changes no value. */
+export function safeJson(document: object): string {
+  return `${JSON.stringify(document, null, 2).replace(/[^\n -~]+/g, printable)}\n`
+}
+
+/** Text gets an apostrophe where a spreadsheet would see a formula. Columns of dollars hold only our own numbers. */
+export function safeCsv(columns: string[], rows: object[]): string {
+  return stringify(rows, {
+    header: true,
+    columns,
+    cast: {
+      boolean: String,
+      string: (text, { column }) =>
+        String(column).endsWith('_usd') ? text : printable(text).replace(BEFORE_FORMULA, "$1'"),
+    },
+  })
 }

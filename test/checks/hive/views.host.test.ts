@@ -182,8 +182,10 @@ describe('refusals', () => {
   })
 
   test.each([
-    ['tasks', 'name one view'],
-    ['nodes --since 7d', '--since does not go with nodes'],
+    ['', 'name one of: nodes, costs, dashboard'],
+    ['tasks', "unknown command 'tasks'"],
+    ['nodes --since 7d', "unknown option '--since'"],
+    ['dashboard', '--out'],
     ['nodes --min-ram lots', '--min-ram: must be a number of gigabytes'],
   ])('`hive %s` is wrong usage', async (words, cause) => {
     expect(await hive(words)).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining(cause) })
