@@ -1,4 +1,4 @@
-// A mother, and nodes that reach her over a network of their own.
+// A mother, and nodes that reach it over a network of their own.
 import { mcpSession } from './calls.ts'
 import { startHost } from './host.ts'
 import { MOTHER_ADDRESS, startNetwork } from './network.ts'
@@ -6,9 +6,11 @@ import { MOTHER_ADDRESS, startNetwork } from './network.ts'
 export const SSH_DIR = '/var/db/colibri/.ssh'
 export const SPOOL = '/var/db/colibri/node/spool'
 
-export async function startHive(image = 'mother') {
+/** `setUp` is a script that makes a mother, with a seed in /root/seed, of an image that is none. */
+export async function startHive(image = 'mother', setUp = ':') {
   const mother = await startHost(image)
   const network = await startNetwork(mother)
+  await mother.sh(setUp)
   await mother.sh(`sed -i 's/HostName .*/HostName ${MOTHER_ADDRESS}/' /root/seed/colibri/ssh/config`)
   const hosts = [mother]
   const hive = {

@@ -149,7 +149,7 @@ export function debianTree(packages) {
 }
 
 /** `command` fills `folder`.new. Of the test files that want the folder at once, one runs it. */
-function buildOnce(folder, command, env) {
+export function buildOnce(folder, command, env) {
   mkdirSync(dirname(folder), { recursive: true, mode: 0o700 })
   const once = '[ ! -e "$0" ] || exit 0; rm -rf "$0.new"; "$@"; rm -rf "$0.new$CACHE"; mv "$0.new" "$0"'
   quietly('flock', [`${folder}.lock`, 'sh', '-ec', once, folder, ...command], { ...env, CACHE })

@@ -1,6 +1,6 @@
 import { BaseSequencer } from 'vitest/node'
 
-const SLOW = /killed|package|faults-|main-job|newest/
+const SLOW = /killed|package|upgrade|blocked|faults-|main-job|newest/
 
 /** On a first run vitest knows no durations, and a long file that starts last leaves the other cores idle. */
 export class SlowestFirst extends BaseSequencer {
