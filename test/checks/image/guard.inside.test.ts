@@ -11,11 +11,8 @@ import { keysIn } from './keys.ts'
 
 process.chdir(mkdtempSync('/tmp/guard-'))
 const fingerprintOf = (file) => sh(`ssh-keygen -lf ${file}.pub`).split(' ')[1]
-const guard = (...args) =>
-  spawnSync(process.execPath, [`${ROOT}/dist/cli/colibri-bridge.js`, 'image', ...args], {
-    env: HOST_ENV,
-    encoding: 'utf8',
-  })
+const GUARD = [`${ROOT}/dist/cli/colibri-bridge.js`, 'image']
+const guard = (...args) => spawnSync(process.execPath, [...GUARD, ...args], { env: HOST_ENV, encoding: 'utf8' })
 
 async function verdict(check, { allow = [], allowSeed = false } = {}) {
   const report = { keys: [], unseen: [], files: 0, bytes: 0 }
@@ -91,9 +88,10 @@ test('a tree fails with the path and line of each key, also in compressed files 
 
 test('what can not be read or unpacked in a tree fails the check, until it is skipped', async () => {
   sh(`mkdir -p shut/folder; gzip <other | head -c 99 >shut/cut.gz; printf 'hsqs' >shut/root.sfs; gzip <key | gzip >shut/twice.gz
-    touch shut/file; chmod 0 shut/file shut/folder; chmod 755 .`)
-  process.seteuid(65534)
-  const { ok, unseen } = await tree('shut').finally(() => process.seteuid(0))
+    touch shut/file; chmod 0 shut/file shut/folder`)
+  // Without these capabilities, root cannot read a file with mode 0, and can still reach the checkout.
+  const limited = ['--bounding-set=-dac_override,-dac_read_search', '--inh-caps=-all', process.execPath, ...GUARD]
+  const { ok, unseen } = JSON.parse(spawnSync('setpriv', [...limited, 'shut', '--json'], { env: HOST_ENV }).stdout)
   expect(ok).toBe(false)
   expect(unseen.map(({ path }) => path.slice(5))).toEqual(['cut.gz', 'file', 'folder', 'root.sfs', 'twice.gz'])
   expect((await tree('shut', ['cut.gz', 'shut/root.sfs', 'twice.gz'])).ok).toBe(true)
