@@ -88,7 +88,11 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     await eventually(() =>
       sql('SELECT hostname, cost_usd::float FROM task_costs JOIN hive_nodes n ON n.id = node_id'),
     ).toBe('stick-1|0.25')
-    expect(problemsIn(await stick.sh('colibri-bridge doctor --json'))).toEqual([])
+    // An image can't bring a startup snapshot for the CPU that it boots on, and the doctor may warn of that.
+    const isSnapshotWarning = ({ status, evidence }) =>
+      status === 'warn' && /^to do: make startup snapshots.*$/.test(evidence?.join('\n'))
+    const problems = problemsIn(await stick.sh('colibri-bridge doctor --json'))
+    expect(problems.filter((problem) => !isSnapshotWarning(problem))).toEqual([])
     expect(await failedUnits(stick)).toBe('')
     expect(await inKit('npx zx checks/hive.ts nodes')).toMatch(/stick-1 .*live-usb/)
     // The hostname alone would make it a live-usb.
