@@ -2,8 +2,8 @@
 
 import { resolve } from 'node:path'
 import { Option } from 'commander'
-import { isMother } from '../runtime/node/mother.ts'
 import { ACCOUNT, HOME } from '../runtime/shared/names.ts'
+import { isMother } from '../runtime/shared/system.ts'
 import { runCommand } from './cli/command.ts'
 import type { ProvisionFlags } from './cli/provision.ts'
 import { NOTHING_PROVISIONED, provision, provisionCommand, uninstall } from './cli/provision.ts'

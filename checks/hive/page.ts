@@ -3,11 +3,11 @@ import { createHash } from 'node:crypto'
 import { accessSync, constants, type Stats, statSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { dirname, resolve } from 'node:path'
-import { dashboardScript } from '../../provision/build/runtime-file.ts'
+import { dashboardScript } from '../../provision/build/bundles.ts'
 import { statIfThere, writeWhole } from '../../provision/engine/files.ts'
 import { template } from '../../provision/host/kit.ts'
 import { listNodes } from '../../runtime/hive/nodes.ts'
-import { dearestNodes, latestTasks, overview } from '../../runtime/hive/overview.ts'
+import { costliestNodes, latestTasks, overview } from '../../runtime/hive/overview.ts'
 import { enterPeriod } from '../../runtime/hive/period.ts'
 import type { PeriodQuestion } from '../../runtime/hive/questions.ts'
 import { type Database, MAX_ROWS } from '../../runtime/hive/reading.ts'
@@ -26,7 +26,7 @@ async function gather(database: Database, question: PeriodQuestion): Promise<Fin
   const period = await enterPeriod(database, question)
   const costs = await readBeside(database, (second) => overview(second, period))
   const tasks = await latestTasks(database, period)
-  const costliest = await dearestNodes(database, period)
+  const costliest = await costliestNodes(database, period)
   // An adopted last_seen may have no zone, and then it is in the server's.
   await database.query('SET LOCAL TimeZone TO DEFAULT')
   const nodes = await listNodes(database, { limit: MAX_ROWS })

@@ -2,7 +2,7 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { KIT_ROOT } from '../host/kit.ts'
-import { bundleAll } from './runtime-file.ts'
+import { bundleAll } from './bundles.ts'
 
 const bundles = await bundleAll()
 rmSync(join(KIT_ROOT, 'dist'), { recursive: true, force: true })

@@ -43,6 +43,8 @@ export async function withSsh<Result>(login: SshLogin, work: (call: Call) => Pro
     username: ACCOUNT,
     privateKey,
     authHandler: ['publickey'],
+    // ssh2's own timeout would not stretch on a slow host.
+    readyTimeout: 0,
     hostVerifier: (offered: Buffer) => hostKeys.some(({ base64 }) => base64 === offered.toString('base64')),
   })
   try {

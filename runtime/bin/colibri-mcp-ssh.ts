@@ -55,7 +55,7 @@ function toolboxFor(database: HiveDatabase, caller: Caller): Toolbox {
     async admit(action) {
       const listing = action === 'list'
       if (caller.probe && !listing) {
-        throw new RpcError(RPC.invalidParams, 'the probe key calls no hosted tool, because that cannot be rolled back')
+        throw new RpcError(RPC.invalidParams, 'the test key calls no hosted tool, because that cannot be rolled back')
       }
       if (!caller.key) return
       try {

@@ -1,4 +1,5 @@
 // The MCP host for agents on this machine, and the commands of a node.
+
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { Command } from 'commander'
@@ -11,10 +12,9 @@ import { serveMcp } from '../mcp/host.ts'
 import { printTools, Toolbox } from '../mcp/toolbox.ts'
 import { type NodeCommand, runNodeCommand } from '../node/commands.ts'
 import { type ExternalOptions, externalTools } from '../node/external-tools.ts'
-import { isMother } from '../node/mother.ts'
 import { Sessions } from '../node/sessions.ts'
 import { REGISTRY, VERSION } from '../shared/names.ts'
-import { searchPath } from '../shared/system.ts'
+import { isMother, searchPath } from '../shared/system.ts'
 
 type Subcommand = 'tools' | NodeCommand
 

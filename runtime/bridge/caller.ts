@@ -9,7 +9,7 @@ import { printable } from '../shared/text.ts'
 export interface Caller {
   /** The fingerprint of the key that sshd accepted. */
   key?: string
-  /** The probe key, whose calls are rolled back. */
+  /** The test key, whose calls are rolled back. */
   probe?: boolean
 }
 

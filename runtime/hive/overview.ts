@@ -81,7 +81,7 @@ export async function overview(database: Database, period: Period): Promise<Over
   })
 }
 
-export async function dearestNodes(database: Database, period: Period): Promise<Ranking<NodeLabel>> {
+export async function costliestNodes(database: Database, period: Period): Promise<Ranking<NodeLabel>> {
   await preferHashing(database)
   const { nodes } = await selectOne<{ nodes: Ranking<NodeLabel> }>(database, (bind) => {
     const sums = sumsByNode(within(bind, period))

@@ -21,8 +21,6 @@ export interface Registry extends Record<string, unknown> {
   servers: Record<string, unknown>
 }
 
-export class DamagedRegistry extends Error {}
-
 /** A missing file is an empty registry. A damaged one throws, without quoting it, because `env` holds secrets. */
 export function readRegistry(path: string): Registry {
   let text: string
@@ -38,10 +36,10 @@ export function readRegistry(path: string): Registry {
   } catch (error) {
     const position = /at position (\d+)/.exec(messageOf(error))?.[1]
     const place = position ? ` (line ${text.slice(0, Number(position)).split('\n').length})` : ''
-    throw new DamagedRegistry(`${path} is not valid JSON in UTF-8${place}`)
+    throw new Error(`${path} is not valid JSON in UTF-8${place}`)
   }
   const servers = isObject(registry) && (registry.servers ?? {})
-  if (!isObject(servers)) throw new DamagedRegistry(`${path} must hold an object such as {"servers": {}}`)
+  if (!isObject(servers)) throw new Error(`${path} must hold an object such as {"servers": {}}`)
   return { ...(registry as object), servers }
 }
 

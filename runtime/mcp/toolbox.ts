@@ -37,7 +37,7 @@ export class Toolbox {
     for (const { definition } of [...this.options.builtIn, ...servers.flatMap((server) => server.tools)]) {
       if (!byName.has(definition.name)) byName.set(definition.name, definition)
     }
-    for (const fault of faultsOf(servers)) process.stderr.write(`colibri-mcp: no tools from ${printable(fault)}\n`)
+    for (const { name, fault } of servers) if (fault) process.stderr.write(`${faultLabel(name)}${printable(fault)}\n`)
     return [...byName.values()]
   }
 
@@ -57,12 +57,8 @@ export class Toolbox {
       const hosted = server.tools.find(named)
       if (hosted) return hosted
     }
-    throw unknownTool(
-      name,
-      faultsOf(servers)
-        .map((fault) => `; no tools from ${fault}`)
-        .join(''),
-    )
+    const faults = servers.flatMap((server) => (server.fault ? `; no tools from ${server.name}: ${server.fault}` : []))
+    throw unknownTool(name, faults.join(''))
   }
 
   async close(): Promise<void> {
@@ -76,9 +72,8 @@ export class Toolbox {
   }
 }
 
-function faultsOf(servers: HostedServer[]): string[] {
-  return servers.filter(({ fault }) => fault).map(({ name, fault }) => `${name}: ${fault}`)
-}
+/** Starts the line on stderr that says why a server gave no tools. The doctor looks for it. */
+export const faultLabel = (server: string): string => `colibri-mcp: no tools from ${printable(server)}: `
 
 /** One tool a line, its name first. */
 export async function printTools(toolbox: Toolbox): Promise<void> {

@@ -1,13 +1,14 @@
 // sshd's PerSourcePenalties and fail2ban block an address after a few refused logins, and with it every node behind
 // that address. So once mother has refused a login, all of this node's processes leave it alone for a while.
-import { mkdirSync, rmSync, statSync, utimesSync } from 'node:fs'
+import { lstatSync, lutimesSync, mkdirSync, rmdirSync, rmSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { readText, writeAtomically } from '../shared/files.ts'
 import { KNOWN_HOSTS, NODE_KEY, NODE_STATE, SSH_CONFIG } from '../shared/names.ts'
 import { CallFailure, type FailureKind, LoginFailure } from './failure.ts'
 
 export const BACK_OFF_FILE = `${NODE_STATE}/back-off.json`
-const LOGGING_IN = `${NODE_STATE}/logging-in`
+/** Not in the state folder: every call makes it, and that folder is on a stick, or read-only. */
+const loginMarker = (): string => `/tmp/colibri-${process.getuid?.()}-logging-in`
 
 /** Four tries in fail2ban's ten minutes, where it bans at five. The last pause ends before the next heartbeat. */
 const PAUSES_SECONDS = [15, 120, 270]
@@ -40,7 +41,7 @@ export async function withBackOff<Result>(logIn: () => Promise<Result>): Promise
     if (last) unlessReadOnly(() => rmSync(BACK_OFF_FILE))
     return result
   } finally {
-    if (isFirst) unlessReadOnly(() => rmSync(LOGGING_IN, { recursive: true }))
+    if (isFirst) unlessReadOnly(() => rmdirSync(loginMarker()))
   }
 }
 
@@ -66,19 +67,20 @@ function readBackOff(): BackOff | undefined {
   }
 }
 
-const changeTime = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.ctimeMs
+const changeTime = (path: string): number | undefined => lstatSync(path, { throwIfNoEntry: false })?.ctimeMs
 
 const seedVersion = (): string => [NODE_KEY, SSH_CONFIG, KNOWN_HOSTS].map(changeTime).join()
 
 /** Of calls that start together, one goes first, and the others wait to hear whether it was refused. True for that one. */
 async function awaitOtherLogin(): Promise<boolean> {
-  if (unlessReadOnly(() => mkdirSync(LOGGING_IN))) return true
-  const started = changeTime(LOGGING_IN)
+  const marker = loginMarker()
+  if (unlessReadOnly(() => mkdirSync(marker))) return true
+  const started = changeTime(marker)
   if (started === undefined) return false
   const isRecent = (): boolean => Math.abs(Date.now() - started) < LOGIN_WAIT_MS
   // Left by a process that was killed, or whose call takes long.
-  if (!isRecent()) return unlessReadOnly(() => utimesSync(LOGGING_IN, new Date(), new Date()))
-  while (changeTime(LOGGING_IN) === started && isRecent()) await sleep(10)
+  if (!isRecent()) return unlessReadOnly(() => lutimesSync(marker, new Date(), new Date()))
+  while (changeTime(marker) === started && isRecent()) await sleep(10)
   return false
 }
 

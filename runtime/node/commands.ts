@@ -1,12 +1,14 @@
 // What `colibri-mcp` does beside serving MCP. Each command returns whether it succeeded.
+
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { HiveDatabase } from '../bridge/database.ts'
 import { messageOf } from '../shared/errors.ts'
 import { ACCOUNT } from '../shared/names.ts'
+import { isMother } from '../shared/system.ts'
 import { printable } from '../shared/text.ts'
 import type { RetryLimits } from './failure.ts'
 import { CallFailure } from './failure.ts'
-import { isMother, type Mother, type Registered, reachMother } from './mother.ts'
+import { type Mother, type Registered, reachMother } from './mother.ts'
 import { machineId } from './probe/machine-id.ts'
 import { describeNode, nodeHostname } from './probe/node.ts'
 import { type Delivery, deliver, takeInReports } from './reports.ts'

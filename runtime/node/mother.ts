@@ -1,11 +1,10 @@
 // A node's two calls: over SSH, or on a mother straight to its database.
-import { existsSync } from 'node:fs'
 import { storeCosts } from '../bridge/cost-report.ts'
 import type { HiveDatabase } from '../bridge/database.ts'
 import { registerTool } from '../bridge/register.ts'
 import type { CallToolResult } from '../mcp/tool.ts'
 import { RpcError } from '../shared/errors.ts'
-import { BRIDGE_CONFIG } from '../shared/names.ts'
+import { isMother } from '../shared/system.ts'
 import { CallFailure, type RetryLimits, replyFailure, withLastWords, withRetries } from './failure.ts'
 import { callOverSsh, replyIn } from './ssh.ts'
 
@@ -20,8 +19,6 @@ export interface Mother {
   /** Resolves once all of these JSON texts are committed. */
   report(reports: string[]): Promise<void>
 }
-
-export const isMother = (): boolean => existsSync(BRIDGE_CONFIG)
 
 /**
  * `lasting` lets ssh leave a connection for later calls. A heartbeat must not: it would hold memory on mother, and an

@@ -5,7 +5,7 @@ import { basename, dirname } from 'node:path'
 import type { ServerEntry } from '../mcp/registry.ts'
 import { codeOf } from '../shared/errors.ts'
 import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, NODE_KEY } from '../shared/names.ts'
-import { describeEnding, runProcess } from '../shared/process.ts'
+import { describeEnding, type Output, runProcess } from '../shared/process.ts'
 import { withBackOff } from './back-off.ts'
 import {
   CallFailure,
@@ -47,11 +47,9 @@ export function requireKey(): void {
   }
 }
 
-/** `config` is what `ssh -G` prints. Where that is unknown, every option is set. */
-export function guardOptions(config: string | undefined): string[] {
-  const amendments = AMENDMENTS.flatMap(([shown, ...options]) =>
-    config === undefined || shown.test(config) ? options : [],
-  )
+/** Takes the output of `ssh -G`. If that failed, the config is unknown, and every option is set. */
+export function guardOptions({ code, stdout }: Output): string[] {
+  const amendments = AMENDMENTS.flatMap(([shown, ...options]) => (code !== 0 || shown.test(stdout) ? options : []))
   return ['-T', ...['BatchMode=yes', ...amendments].flatMap((option) => ['-o', option])]
 }
 
@@ -69,10 +67,8 @@ function socketOptions(config: string): string[] {
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
 export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
   if (args?.includes(NODE_KEY)) requireKey()
-  const { code, stdout } = await runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS })
-  // If ssh itself is broken, the call that follows says how.
-  const config = code === 0 ? stdout : undefined
-  return [...socketOptions(stdout), ...guardOptions(config), ...(args ?? [])]
+  const config = await runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS })
+  return [...socketOptions(config.stdout), ...guardOptions(config), ...(args ?? [])]
 }
 
 /** Runs one of the bridge's direct commands, once. Gives its stdout, or throws a CallFailure. */

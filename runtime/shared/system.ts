@@ -1,7 +1,7 @@
 // What this host is, and which programs it has.
 import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { SYSTEM_PATH } from './names.ts'
+import { BRIDGE_CONFIG, SYSTEM_PATH } from './names.ts'
 
 /** Every launcher of ours holds this near its start. */
 const LAUNCHER_MARK = '# Installed by colibri-bridge'
@@ -10,6 +10,8 @@ const LAUNCHER_MARK = '# Installed by colibri-bridge'
 export const isFreeBsd = (): boolean => existsSync('/bin/freebsd-version')
 
 export const isRoot = (): boolean => process.geteuid?.() === 0
+
+export const isMother = (): boolean => existsSync(BRIDGE_CONFIG)
 
 /** su, cron and rc.d leave out some of the system's folders. */
 export const searchPath = (): string => [process.env.PATH, SYSTEM_PATH].filter(Boolean).join(':')

@@ -1,4 +1,4 @@
-/** Spells out control and direction characters, so that text from others cannot steer a terminal or forge a log line. */
+/** Escapes control and direction characters, so that text from others cannot steer a terminal or forge a log line. */
 export function printable(text: string): string {
   return text.replace(
     /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,

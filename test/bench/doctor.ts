@@ -53,7 +53,7 @@ if (wants('hangs')) {
     () => mother.sh(`mv /root/kept ${path} 2>&- || rm ${path}`),
   ]
   const frozen = (pid) => ['STOP', 'CONT'].map((signal) => () => mother.sh(`kill -${signal} ${pid}`))
-  await hang('On a node: mother drops packets', node, () => network.cut(), network.mend)
+  await hang('On a node: mother drops packets', node, () => network.cut(), network.restore)
   await hang('sshd is frozen', mother, ...frozen('$(cat /run/sshd.pid)'))
   await hang('PostgreSQL is frozen', mother, ...frozen('$(head -1 /var/lib/postgresql/*/main/postmaster.pid)'))
   await hang('tailscale hangs', mother, ...stuck('/usr/local/bin/tailscale'))

@@ -96,7 +96,7 @@ const SUBJECTS = {
       () =>
         mother.sh(`family() { echo $1; for child in $(pgrep -P $1); do family $child; done; }
         kill -9 $(family $(cat /run/sshd.pid)) || :; sleep 3; /usr/sbin/sshd`),
-      () => network.cut().then(() => sleep(16_000).then(() => network.mend())),
+      () => network.cut().then(() => sleep(16_000).then(() => network.restore())),
       // PostgreSQL takes the death of one of its processes for a crash, and recovers from its log.
       async () =>
         mother.sh(`kill -9 ${await mother.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")}`),

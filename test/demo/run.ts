@@ -44,7 +44,7 @@ await show(
   'Break something.',
   "sudo -iu postgres psql -q mother_hive -c 'REVOKE INSERT ON hive_nodes FROM colibri'",
 )
-await show('mother', 'The doctor finds it, and mends it.', 'npx zx checks/doctor.ts --fix --yes')
+await show('mother', 'The doctor finds it, and fixes it.', 'npx zx checks/doctor.ts --fix --yes')
 await show('mother', 'The stick is lost.', 'npx zx provision/keys.ts revoke stick-1 --yes')
 await show('stick', 'Its very next call fails, though its connection is still open.', report, 1)
 

@@ -29,6 +29,6 @@ export async function startNetwork(mother) {
       mother.sh(`nft 'add table ip ${tableOf(address)} { chain input {
       type filter hook input priority 0; iifname hive ip saddr ${address} drop; }; }'`),
     /** Undoes the cut of that address, or without one every cut. */
-    mend: (address = '') => mother.sh(address ? `nft delete table ip ${tableOf(address)}` : 'nft flush ruleset'),
+    restore: (address = '') => mother.sh(address ? `nft delete table ip ${tableOf(address)}` : 'nft flush ruleset'),
   }
 }

@@ -17,6 +17,7 @@ import { capabilitiesIn, SAMPLE_REGISTRATION } from '../../../provision/steps/sh
 import { CALLER_VARIABLE, callerArguments } from '../../../runtime/bridge/caller.ts'
 import { isObject } from '../../../runtime/mcp/json-rpc.ts'
 import { readRegistry } from '../../../runtime/mcp/registry.ts'
+import { faultLabel } from '../../../runtime/mcp/toolbox.ts'
 import { messageOf } from '../../../runtime/shared/errors.ts'
 import {
   ACCOUNT,
@@ -30,7 +31,7 @@ import {
 } from '../../../runtime/shared/names.ts'
 import { describeEnding } from '../../../runtime/shared/process.ts'
 import { isForeignProgram } from '../../../runtime/shared/system.ts'
-import { listed, printable } from '../../../runtime/shared/text.ts'
+import { listed } from '../../../runtime/shared/text.ts'
 import { type Check, type Finding, inspect, PASS, stepOf } from '../check.ts'
 import { HANGS } from '../context.ts'
 import { quoted } from '../secrets.ts'
@@ -135,7 +136,7 @@ export const hostedServers: Check<MotherHost> = {
     const { stderr } = await host.toolsOf(ownMcpHost())
     const { servers } = readRegistry(REGISTRY)
     const faults = Object.entries(servers).flatMap(([name, entry]) => {
-      const start = `colibri-mcp: no tools from ${printable(name)}: `
+      const start = faultLabel(name)
       const fault = stderr
         .split('\n')
         .find((line) => line.startsWith(start))

@@ -100,7 +100,7 @@ export class NodeHost extends Context {
   })
 
   /** As colibri-mcp takes them: from the config alone, which the entry's accept-new would hide. */
-  private readonly guards = fact(async () => guardOptions((await this.run(['ssh', '-G', MOTHER_DESTINATION])).stdout))
+  private readonly guards = fact(async () => guardOptions(await this.run(['ssh', '-G', MOTHER_DESTINATION])))
 
   /** The cheapest call goes first and alone, to learn how quick mother is. */
   private readonly firstCall = fact(async (): Promise<void> => {

@@ -10,7 +10,9 @@ import { backUp } from '../../host/state.ts'
 import { registryStep } from '../shared/registry.ts'
 import { runtimeStep } from '../shared/runtime.ts'
 
-export const motherRuntimeStep: Step = runtimeStep({ cached: ['colibri-mcp-ssh', 'colibri-mcp', 'node-register-mcp'] })
+export const motherRuntimeStep: Step = runtimeStep({
+  withSnapshot: ['colibri-mcp-ssh', 'colibri-mcp', 'node-register-mcp'],
+})
 
 export const motherRegistryStep: Step = registryStep('node-register', { command: REGISTER_TOOL, args: [], env: {} })
 

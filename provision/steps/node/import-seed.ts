@@ -1,11 +1,12 @@
 // Runs as root when a node boots, and takes the key from the seed partition. It needs neither the kit nor a terminal.
 // With `--wait COMMAND...` it first waits for a seed, and runs the command if the import changed anything.
+
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { isMother } from '../../../runtime/node/mother.ts'
 import { messageOf } from '../../../runtime/shared/errors.ts'
+import { isMother } from '../../../runtime/shared/system.ts'
 import { printable } from '../../../runtime/shared/text.ts'
 import { converge, type StepResult } from '../../engine/converge.ts'
 import { requireRoot } from '../../host/accounts.ts'

@@ -10,7 +10,7 @@ import { accountNamed } from '../../host/accounts.ts'
 import { registryStep } from '../shared/registry.ts'
 import { runtimeStep } from '../shared/runtime.ts'
 
-export const nodeRuntimeStep: Step = runtimeStep({ cached: ['colibri-mcp'] })
+export const nodeRuntimeStep: Step = runtimeStep({ withSnapshot: ['colibri-mcp'] })
 
 export const nodeRegistryStep: Step = registryStep('mother', MOTHER_ENTRY)
 

@@ -144,17 +144,13 @@ export const mcpHostStep: Step = {
   inspectRemoval: async () => ({ changes: [MCP_HOST, SECOND_MCP_HOST].flatMap(launcherRemoval) }),
 }
 
-let hasWorked = false
-
 /** Runs the installed runtime on the samples without sshd, before it takes the place of a bridge that works. */
-export async function tryRuntime(): Promise<void> {
-  if (hasWorked) return
+async function tryRuntime(): Promise<void> {
   const program = [START_SCRIPT, (await runtimeNode()).path, basename(FORCED_COMMAND), '--probe']
   try {
-    await trySamples(async (command, input) => {
-      return outputOf(await shell({ input, env: { SSH_ORIGINAL_COMMAND: command } })`${program}`)
-    })
-    hasWorked = true
+    await trySamples(async (command, input) =>
+      outputOf(await shell({ input, env: { SSH_ORIGINAL_COMMAND: command } })`${program}`),
+    )
   } catch (error) {
     throw new Obstacle(`the new bridge does not work on this database, so the old one stays: ${messageOf(error)}`, {
       advice: 'Fix what this names. A report from a hostname that never registered must be storable, with no node_id.',

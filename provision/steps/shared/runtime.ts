@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { RUNTIME_DIR, SYSTEM_PATH } from '../../../runtime/shared/names.ts'
 import { commandLine } from '../../../runtime/shared/text.ts'
-import { runtimeFile } from '../../build/runtime-file.ts'
+import { runtimeFile } from '../../build/bundles.ts'
 import { fileChanges, folderChanges, permissionChanges, ROOT, removalChanges } from '../../engine/file-changes.ts'
 import { readIfThere, remove, writeWhole } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
@@ -31,9 +31,9 @@ export const oldLoaderFiles = (): string[] => runtimeFiles().filter((path) => /\
 
 /**
  * Installs programs of runtime/bin, with a Node for them. Each is one file, swapped in one rename, so an upgrade fails no call.
- * `cached` programs get a startup snapshot, and `plain` ones do not.
+ * Those that start for every call get a startup snapshot.
  */
-export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; plain?: string[] }): Step {
+export function runtimeStep({ withSnapshot = [], plain = [] }: { withSnapshot?: string[]; plain?: string[] }): Step {
   return {
     id: 'runtime',
     title: `the runtime in ${RUNTIME_DIR} is up to date, and only root can change it`,
@@ -45,18 +45,18 @@ export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; pl
         })
       const node = await runtimeNode()
       const changes = [...(await folderChanges({ path: RUNTIME_DIR, mode: 0o755 })), ...nodeCopyChanges(node)]
-      const bundles = await Promise.all([...cached, ...plain].map(bundleChanges))
+      const bundles = await Promise.all([...withSnapshot, ...plain].map(bundleChanges))
       changes.push(...bundles.flat())
       const notes: string[] = []
       if (node.path === NODE_COPY)
         notes.push(`the runtime has its own copy of Node ${node.version}; run this again after upgrading Node`)
-      if (cached.length === 0) return { changes, notes }
+      if (withSnapshot.length === 0) return { changes, notes }
 
       changes.push(...(await fileChanges({ path: START_SCRIPT, content: startScript(), mode: 0o755, noDiff: true })))
-      for (const path of [...cached.map(snapshotPath), ...cached.map(stampPath)])
+      for (const path of [...withSnapshot.map(snapshotPath), ...withSnapshot.map(stampPath)])
         changes.push(...(await permissionChanges({ path, mode: 0o644 })))
       const stale: string[] = []
-      for (const [index, program] of cached.entries()) {
+      for (const [index, program] of withSnapshot.entries()) {
         if (node.copyFrom || bundles[index]?.length || !(await isStampCurrent(program, node))) stale.push(program)
         else if (!existsSync(snapshotPath(program)))
           notes.push(`${program} has no snapshot, so it starts slowly; to try again, remove ${stampPath(program)}`)
@@ -68,7 +68,11 @@ export function runtimeStep({ cached = [], plain = [] }: { cached?: string[]; pl
       return { changes, notes }
     },
     async inspectRemoval() {
-      const own = [...cached.map(stampPath), ...cached.map(snapshotPath), ...[...cached, ...plain].map(bundlePath)]
+      const own = [
+        ...withSnapshot.map(stampPath),
+        ...withSnapshot.map(snapshotPath),
+        ...[...withSnapshot, ...plain].map(bundlePath),
+      ]
       const shared = [START_SCRIPT, NODE_COPY, ...oldLoaderFiles()]
       const stillUsed = runtimeFiles().some((path) => !shared.includes(path))
       return { changes: stillUsed ? removalChanges(...own) : removalChanges(...shared, RUNTIME_DIR) }

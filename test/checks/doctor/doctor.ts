@@ -41,8 +41,8 @@ export const SECRETS = /hunter2|AAAA[\w+/]{30}|PRIVATE KEY/
  *   fails   the one check that must fail
  *   says    what its summary, evidence or planned changes must mention
  *   works   that a registration gets through all the same
- *   paste   that the cure is the printed command, and --fix must leave it alone; or a function that cures it
- *   undo    clears away what the cure leaves
+ *   paste   that the fix is the printed command, and --fix must leave it alone; or a function that fixes it
+ *   undo    clears away what the fix leaves
  */
 export function faultMatrix(start, faults) {
   let hive = null
@@ -59,7 +59,7 @@ export function faultMatrix(start, faults) {
   for (const [name, { make, fails, says, works = false, paste, undo }] of Object.entries(faults)) {
     test(`${fails}: ${name}`, async () => {
       await act(make)
-      if (works !== null) expect(await hive.register(), 'a registration, before the cure').toBe(works)
+      if (works !== null) expect(await hive.register(), 'a registration, before the fix').toBe(works)
 
       const run = await doctor(hive.host, '--fix --yes')
       expect(run.failedBefore, run.output).toEqual([fails])
@@ -76,7 +76,7 @@ export function faultMatrix(start, faults) {
         // The registrations of these tests add up to a hive.
         expect(run.having('warn').filter((id) => id !== 'max-startups')).toEqual([])
       }
-      expect(await hive.register(), 'a registration, after the cure').toBe(true)
+      expect(await hive.register(), 'a registration, after the fix').toBe(true)
       await act(undo)
     })
   }

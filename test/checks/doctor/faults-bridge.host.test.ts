@@ -156,7 +156,7 @@ faultMatrix(startMother, {
     paste: true,
   },
   'its Node is gone': {
-    make: `sed -i -E 's#[^ ]+( ${RUNTIME}/load)#/opt/gone/node\\1#' /usr/local/bin/{colibri-mcp,colibri-mcp-ssh,node-register-mcp}`,
+    make: `sed -i -E 's#(${RUNTIME}/start) [^ ]+#\\1 /opt/gone/node#' /usr/local/bin/{colibri-mcp,colibri-mcp-ssh,node-register-mcp}`,
     fails: 'runtime',
     says: /Node is gone/,
   },

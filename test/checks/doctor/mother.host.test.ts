@@ -26,7 +26,7 @@ const logLogins = () =>
 const connections = async () =>
   (await host.read('/root/sshd.log')).match(/^(Connection from|Accepted publickey|Failed)/gm) ?? []
 
-test('a healthy mother passes every check, over one login, and nothing on her changes', async () => {
+test('a healthy mother passes every check, over one login, and nothing on it changes', async () => {
   await logLogins()
   const before = [await filesOf(host), await dumpOf(host)]
   const run = await doctor(host)
@@ -83,7 +83,7 @@ test('what breaks nothing does not fail', async () => {
     ssh-keygen -qt ed25519 -N '' -C guest -f /root/guest && echo "restrict $(cat /root/guest.pub)" >>${AUTHORIZED_KEYS}
     cp ${REGISTRY} /root/registry && jq '.servers.jailed = {command: "x", jail: {}}' /root/registry >${REGISTRY}
     cp /usr/local/bin/colibri-mcp /root/launcher && ln -s ${process.execPath} /opt/node
-    sed -i -E 's#exec [^ ]+#exec /opt/node#' /usr/local/bin/colibri-mcp`)
+    sed -i -E 's#/start [^ ]+#/start /opt/node#' /usr/local/bin/colibri-mcp`)
   await configureSshd('AllowUsers root colibri@100.64.0.0/10 colibri@127.0.0.1\nMaxSessions 1')(mother)
   const run = await doctor(host)
   expect(run, run.output).toMatchObject({ code: 0, ok: true })
@@ -152,7 +152,7 @@ test.concurrent('a host without the bridge is not guessed at', async () => {
   expect((await doctor(bare, '--role node').finally(bare.stop)).having('fail')).toEqual(['account', 'runtime'])
 })
 
-test("on FreeBSD's stand-in, with no bash and no sudo, it finds and mends", async () => {
+test("on FreeBSD's stand-in, with no bash and no sudo, it finds and fixes", async () => {
   const freebsd = await hostForTest('freebsd')
   await provisionOk(freebsd, '--yes')
   await freebsd.sh('pw lock colibri && service postgresql stop')
@@ -162,8 +162,9 @@ test("on FreeBSD's stand-in, with no bash and no sudo, it finds and mends", asyn
 
 test('a mother that is short of CPU is healthy, though its checks take longer than their timeouts', async () => {
   const slow = await hostForTest('mother')
-  // The host's other processes run for a twentieth of the time. The boot test has real emulation.
-  const throttled = `throttled() { "$@" & while kill -0 $! 2>&-; do kill -STOP -1; sleep 0.4; kill -CONT -1; sleep 0.02; done; wait $!; }`
+  // Node and PostgreSQL run for a twentieth of the time. sshd's sandbox does not survive being stopped.
+  const signal = (name) => `pkill -${name} -x 'node|postgres'`
+  const throttled = `throttled() { "$@" & while kill -0 $! 2>&-; do ${signal('STOP')}; sleep 0.4; ${signal('CONT')}; sleep 0.02; done; wait $!; }`
   const run = await doctor(slow, '', `${throttled}; throttled`)
   expect(run, run.output).toMatchObject({ code: 0, ok: true })
 })

@@ -4,7 +4,7 @@ import { reloadSshd } from '../../support/mother.ts'
 
 const SSHD_CONFIG = '/etc/ssh/sshd_config'
 
-/** A mother, and a stock ssh that registers with her over a new connection, from the address `from`. */
+/** A mother, and a stock ssh that registers with it over a new connection, from the address `from`. */
 export async function startMother() {
   const host = await startHost('mother')
   await host.sh(`cp ${SSHD_CONFIG} /root/sshd_config`)

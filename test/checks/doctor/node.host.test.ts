@@ -61,7 +61,7 @@ test('reachable: mother drops packets', async () => {
     'multiplexing skip',
   ])
   expect(run.check('reachable').advice).toContain('Allow TCP port 22')
-  await hive.network.mend()
+  await hive.network.restore()
   expect(await hive.register('-o ControlPath=none')).toBe(true)
 })
 

@@ -29,7 +29,7 @@ test.each([
   ],
   ['a from= of the operator', `from="10.*",${OURS}`, `from="10.*",${OURS}`],
   [
-    'a from= on a line that needs mending',
+    'a from= on a line that needs a fix',
     `from="10.*",pty,no-pty ${KEY} x\r\n`,
     `${CONFINED},from="10.*",no-pty ${KEY} x\r\n`,
   ],

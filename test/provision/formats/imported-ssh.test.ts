@@ -14,7 +14,7 @@ test("the seed's blocks replace the node's, whose other hosts and general settin
   )
 })
 
-test("mother's old keys go, under any name that means her, and other hosts' stay", () => {
+test("mother's old keys go, under any name that means mother, and other hosts' stay", () => {
   const local = 'git,mother ssh-rsa OLD\nweb ssh-rsa WEB\n'
   expect(importedKnownHosts('mother ssh-ed25519 NEW\n', local)).toBe(
     'mother ssh-ed25519 NEW\ngit ssh-rsa OLD\nweb ssh-rsa WEB\n',
@@ -35,6 +35,6 @@ test.each([
   fc.assert(property, { seed: 1, numRuns: 1000 })
 })
 
-test('line ends are mended, also those that were converted twice', () => {
+test('line ends are fixed, also those that were converted twice', () => {
   expect(withUnixLineEnds('a\r\nb\r\r\nc\rd')).toBe('a\nb\nc\nd\n')
 })

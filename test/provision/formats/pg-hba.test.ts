@@ -30,7 +30,7 @@ test('CRLF and tabs stay, and our line ends like the others', () => {
   expect(withPeerRule('#\r\nlocal\tall\tall\tmd5')).toBe(`#\r\n${PEER_RULE}\r\nlocal\tall\tall\tmd5`)
 })
 
-test('our rule in other spelling counts', () => {
+test('our rule written another way counts', () => {
   const text = 'local   "mother_hive"\tcolibri   peer  # the hive\r\nlocal all all md5\n'
   expect(withPeerRule(text)).toBe(text)
 })

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { callerWith } from '../../support/calls.ts'
 import { hostForTest, provision, provisionOk } from '../../support/mother.ts'
 
-test('with no bash and no sudo, a fresh FreeBSD becomes a mother, is mended, and is left again', async () => {
+test('with no bash and no sudo, a fresh FreeBSD becomes a mother, is fixed, and is left again', async () => {
   const host = await hostForTest('freebsd')
   expect((await host.run("sh -c 'command -v bash || command -v sudo || command -v useradd'")).stdout).toBe('')
   expect((await provision(host, '--check')).code).toBe(3)
@@ -18,8 +18,8 @@ test('with no bash and no sudo, a fresh FreeBSD becomes a mother, is mended, and
 
   await host.sh(`${caller.ssh} -O exit mother && pw usermod -n colibri -s /usr/sbin/nologin -e 1 && pw lock colibri
     service postgresql stop && service sshd stop && sysrc -x postgresql_enable sshd_enable`)
-  const mended = (await provisionOk(host, '--yes')).steps.filter(({ status }) => status === 'changed')
-  expect(mended.map(({ id }) => id)).toEqual(['sshd', 'postgresql', 'login-shell', 'account-unlocked'])
+  const fixed = (await provisionOk(host, '--yes')).steps.filter(({ status }) => status === 'changed')
+  expect(fixed.map(({ id }) => id)).toEqual(['sshd', 'postgresql', 'login-shell', 'account-unlocked'])
 
   await provisionOk(host, '--uninstall --yes')
   expect((await host.run('getent passwd colibri')).code).toBe(2)

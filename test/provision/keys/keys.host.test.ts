@@ -42,7 +42,7 @@ test('list shows name, fingerprint, age and last use', async () => {
   expect(rows.find(([name]) => name === 'ada')[5]).toMatch(/m ago$/)
 })
 
-test('revoke holds at once in open connections, survives mending, and a new seed gets the row back', async () => {
+test('revoke holds at once in open connections, survives provisioning, and a new seed gets the row back', async () => {
   const ada = await stick('ada')
   await ada.report({ task_id: 'before' })
   const session = await ada.session()
@@ -143,7 +143,7 @@ test('concurrent provisioning, seeding, rotating and revoking lose no key line',
   expect(text).toContain(foreign)
 })
 
-test('seeding again replaces a key that its line shuts out, and keeps the address however it is spelled', async () => {
+test('seeding again replaces a key that its line shuts out, and keeps the address however it is written', async () => {
   await on.seed('edited', '--node edited --address 100.64.0.1:2222')
   const config = '/root/edited/colibri/ssh/config'
   for (const prefix of ['# ', 'expiry-time="20200101",']) {

@@ -22,7 +22,7 @@ const OLDEST_SCHEMA = `
     BEGIN INSERT INTO audit_log SELECT NEW.hostname, count(*) FROM usb_nodes; RETURN NEW; END $$;
   CREATE TRIGGER audit AFTER INSERT OR UPDATE ON usb_nodes FOR EACH ROW EXECUTE FUNCTION audit();`
 
-test('the oldest kind of mother keeps every row, column, grant and owner, and her sticks go on working', async () => {
+test('the oldest kind of mother keeps every row, column, grant and owner, and its sticks go on working', async () => {
   const { host, stick } = await oldMother()
   await host.sql(OLDEST_SCHEMA)
   await host.sh('usermod -s /usr/sbin/nologin colibri')

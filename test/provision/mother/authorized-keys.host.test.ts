@@ -36,7 +36,7 @@ test('a key that was commented out stays out, and so does a revoked one under an
   expect(await host.sh(`grep -v '^#' ${AUTHORIZED_KEYS}`)).toMatch(/^[^\n]*colibri-probe$/)
 })
 
-test('--check names wrong modes and mends none; a run mends them', async () => {
+test('--check names wrong modes and fixes none; a run fixes them', async () => {
   const host = await hostForTest('mother')
   await host.sh(
     `chmod 777 /var/db/colibri /var/db/colibri/.ssh && chown root ${AUTHORIZED_KEYS} && chmod 644 /var/db/colibri-bridge/keys/*`,

@@ -136,7 +136,8 @@ test('a Node that only root can reach is copied for the runtime', async () => {
 test('a checkout that has moved on since its build installs its own sources', async () => {
   const host = await hostForTest('mother')
   await host.sh(`sed -i 's/Register a node in the hive/Enrol a node/' ${ROOT}/runtime/bridge/register.ts`)
-  expect((await provisionOk(host)).step('runtime').status).toBe('changed')
+  const { steps } = JSON.parse(await host.sh('npx zx provision/mother.ts --json'))
+  expect(steps.find(({ id }) => id === 'runtime').status).toBe('changed')
   expect(await host.sh('colibri-mcp tools')).toContain('Enrol a node')
 })
 

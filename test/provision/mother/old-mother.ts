@@ -3,7 +3,7 @@ import { hostForTest } from '../../support/mother.ts'
 
 export const OLD_KEY = '/var/db/colibri/.ssh/mother-mcp'
 
-/** An old mother, and a stick in the field that has called her. */
+/** An old mother, and a stick in the field that has called it. */
 export async function oldMother() {
   const host = await hostForTest('old-mother')
   await host.write(

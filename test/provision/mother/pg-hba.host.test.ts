@@ -50,7 +50,8 @@ test('a rule that is written but not loaded is loaded', async () => {
 })
 
 test.each([
-  [`${ADMIN}local all all pear\n`, /line 2 .*invalid authentication method "pear"/],
+  // The line's own words are left out, because they may be a password.
+  [`${ADMIN}local all all pear\n`, /line 2 .*invalid authentication method\n/],
   [`\ufeff# saved on Windows\n${ADMIN}`, /line 1 .*byte-order mark/],
 ])('an error that was there before stops the run, and is named', async (text, message) => {
   await host.write(path, text)

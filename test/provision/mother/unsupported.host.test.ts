@@ -22,9 +22,9 @@ test('another operating system, or a Linux without the tools, stops before any c
   const all = ['mother', 'node', 'gateway']
   await host.write('/tmp/openbsd.cjs', "Object.defineProperty(process, 'platform', { value: 'openbsd' })")
   await expectRefusal(host, all, 'openbsd is not supported', 'NODE_OPTIONS=--require=/tmp/openbsd.cjs')
-  await host.sh(remove('apt-get'))
+  await host.sh('mv /usr/bin/apt-get /root')
   await expectRefusal(host, ['mother'], 'this host has no apt-get')
-  await host.sh(remove('useradd'))
+  await host.sh(`mv /root/apt-get /usr/bin; ${remove('useradd')}`)
   await expectRefusal(host, all, 'this host has no useradd')
   await host.sh(remove('flock'))
   await expectRefusal(host, all, 'this host has no flock')

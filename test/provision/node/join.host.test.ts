@@ -79,7 +79,7 @@ test('an image without a key boots beside a seed, and its agent reaches the hive
   expect(await node.run('colibri-mcp register')).toEqual(refused)
 })
 
-test('a seed that Windows saved joins a host; later runs change nothing, or mend what broke', async () => {
+test('a seed that Windows saved joins a host; later runs change nothing, or fix what broke', async () => {
   const node = await hive.blankNode('desk')
   await node.sh(`cp -r /root/seed /root/windows && cd /root/windows/colibri/ssh
     for file in *; do sed -i '1s/^/\\xef\\xbb\\xbf/; s/$/\\r/' $file && truncate -s -2 $file; done`)
@@ -98,8 +98,8 @@ test('a seed that Windows saved joins a host; later runs change nothing, or mend
 
   await node.sh(`cd ${SSH_DIR} && sed -i 's/$/\\r/' mother-mcp && chmod 666 config && chown root known_hosts
     cut -d' ' -f2- known_hosts | head -1 >mother-mcp.pub && service colibri-node stop`)
-  const mended = await joinHive(node)
-  expect([mended.code, ...changedIn(mended)]).toEqual([0, 'node-key', 'ssh-config', 'known-hosts', 'heartbeat'])
+  const fixed = await joinHive(node)
+  expect([fixed.code, ...changedIn(fixed)]).toEqual([0, 'node-key', 'ssh-config', 'known-hosts', 'heartbeat'])
 
   // Another stick's seed is taken only when asked for, and agreed to.
   await hive.carry('/root/stick.img', node)
@@ -174,7 +174,7 @@ test('under a running systemd, the timer is enabled and started, and there is no
   expect(await node.sh('ls /etc/init.d')).not.toContain('colibri')
 })
 
-test('a mother registers herself without a seed, and her own provisioning then changes nothing', async () => {
+test('a mother registers itself without a seed, and its own provisioning then changes nothing', async () => {
   const { mother } = hive
   const bridge = () => mother.sh(`getent passwd colibri; cat ${REGISTRY}; stat -c '%n %z' ${SSH_DIR}/*`)
   const before = await bridge()

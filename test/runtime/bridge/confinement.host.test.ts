@@ -86,7 +86,7 @@ test('a key without command= gets the bridge, and no shell', async () => {
   expect((await bare.call('tools')).stdout).toContain('node_register')
 })
 
-test('the probe key works only from the mother host, and leaves no trace', async () => {
+test('the test key works only from the mother host, and leaves no trace', async () => {
   await host.sh(
     'cp -r /root/seed /root/probe && cp /var/db/colibri-bridge/keys/probe /root/probe/colibri/ssh/mother-mcp',
   )

@@ -45,7 +45,7 @@ test.concurrent("on a dead network, an agent hears the cause and a report waits,
   expect(unreachable.error).toMatch(/mother cannot be reached.*Connection timed out/)
   expect(kept).toMatchObject({ code: 0, stdout: '{"delivered":0,"waiting":1,"refused":0}\n' })
 
-  await hive.network.mend(node.address)
+  await hive.network.restore(node.address)
   expect((await open.register({ hostname: 'old' })).hostname).toBe('old')
   await node.sh('colibri-mcp heartbeat')
   expect(await hive.mother.sql("SELECT count(*) FROM task_costs WHERE task_id = 'offline'")).toBe('1')
