@@ -69,8 +69,6 @@ function readBase64(window: Buffer, at: number): Match | undefined {
   return key && { start: at, key: { ...key, kind: `${key.kind} in base64` } }
 }
 
-// Finds all markers in one pass that looks at a third of the bytes.
-
 // One pass finds all markers, and looks at only a third of the bytes.
 // Wherever a marker of 15 bytes or more lies, it covers one of the 4-byte words that start at a multiple of 12.
 const STRIDE = 12

@@ -65,7 +65,7 @@ export async function runCommand(program: Command, emptyResult: object = {}): Pr
 }
 
 /** Node and tsx start the script itself. zx and colibri-bridge get its name as their first word. No other word is dropped. */
-export function argumentsOf(name: string, [, started = '', ...words]: string[]): string[] {
+function argumentsOf(name: string, [, started = '', ...words]: string[]): string[] {
   const namesScript = (word = ''): boolean => basename(word).replace(/\.[jt]s$/, '') === name
   return !namesScript(started) && namesScript(words[0]) ? words.slice(1) : words
 }

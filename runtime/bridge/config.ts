@@ -30,7 +30,7 @@ export class UntrustedSocket extends Error {}
 
 export const socketPath = ({ socketDir, port }: BridgeConfig): string => `${socketDir}/.s.PGSQL.${port}`
 
-export const isOpenToAll = (folder: string): boolean => Boolean(statSync(folder).mode & 0o002)
+const isOpenToAll = (folder: string): boolean => Boolean(statSync(folder).mode & 0o002)
 
 /**
  * In a folder such as FreeBSD's /tmp, any account can take the socket's name while PostgreSQL is down. Once the name is

@@ -88,11 +88,9 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     await eventually(() =>
       sql('SELECT hostname, cost_usd::float FROM task_costs JOIN hive_nodes n ON n.id = node_id'),
     ).toBe('stick-1|0.25')
-    // An image can't bring a startup snapshot for the CPU that it boots on, and the doctor may warn of that.
-    const isSnapshotWarning = ({ status, evidence }) =>
-      status === 'warn' && /^to do: make startup snapshots.*$/.test(evidence?.join('\n'))
-    const problems = problemsIn(await stick.sh('colibri-bridge doctor --json'))
-    expect(problems.filter((problem) => !isSnapshotWarning(problem))).toEqual([])
+    // By then it has made its startup snapshot.
+    await eventually(() => stick.sh('systemctl show -P SubState colibri-seed')).toBe('exited')
+    expect(problemsIn(await stick.sh('colibri-bridge doctor --json'))).toEqual([])
     expect(await failedUnits(stick)).toBe('')
     expect(await inKit('npx zx checks/hive.ts nodes')).toMatch(/stick-1 .*live-usb/)
     // The hostname alone would make it a live-usb.

@@ -1,9 +1,10 @@
 // Runs as root when a node boots, and takes the key from the seed partition. It needs neither the kit nor a terminal.
-// With `--wait COMMAND...` it first waits for a seed, and runs the command if the import changed anything.
+// With `--wait COMMAND...` it runs in the background: it makes a startup snapshot for this CPU, waits for a seed, and
+// runs the command if the import changed anything.
 
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { messageOf } from '../../../runtime/shared/errors.ts'
 import { isMother } from '../../../runtime/shared/system.ts'
@@ -12,6 +13,7 @@ import { converge, type StepResult } from '../../engine/converge.ts'
 import { requireRoot } from '../../host/accounts.ts'
 import { withHostLock } from '../../host/lock.ts'
 import { attachedSeed } from '../../seed/attached.ts'
+import { isStampCurrent, makeSnapshot, START_SCRIPT } from '../shared/snapshots.ts'
 import { seedSteps } from './seed.ts'
 
 /** Not for ever: a stick that is plugged into a node at work must not replace its key. */
@@ -36,10 +38,18 @@ async function importSeed(): Promise<boolean> {
   return results.some(({ status }) => status === 'changed')
 }
 
+/** A stick boots on other CPUs than the one that its image was made on. */
+async function renewSnapshot(): Promise<void> {
+  const starter = { node: process.execPath, script: readFileSync(START_SCRIPT, 'utf8') }
+  if (await isStampCurrent('colibri-mcp', starter)) return
+  await withHostLock(async () => isNode() && makeSnapshot('colibri-mcp', starter))
+}
+
 async function main([flag, program, ...args]: string[]): Promise<unknown> {
   requireRoot('Importing a seed')
   if (flag === undefined) return importSeed()
   if (flag !== '--wait' || !program) throw new Error('usage: import-seed [--wait COMMAND...]')
+  await renewSnapshot().catch((error) => say(`colibri-mcp will start more slowly: ${messageOf(error)}`))
   // Not the time of day, which jumps when a stick that has just booted sets its clock.
   while (performance.now() < WAIT_MS && isNode() && !(await attachedSeed())) await sleep(PAUSE_MS)
   // Also when the time is up, to say what is wrong with a seed that can't be used.

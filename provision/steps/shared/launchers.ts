@@ -24,8 +24,9 @@ import { template } from '../../host/kit.ts'
 import { runtimeNode, versionIfFit } from '../../host/node-binary.ts'
 import { outputOf, shell } from '../../host/shell.ts'
 import { backUp, recall, remember, STATE_DIR, writePrivate } from '../../host/state.ts'
-import { oldLoaderFiles, START_SCRIPT } from './runtime.ts'
+import { oldLoaderFiles } from './runtime.ts'
 import { trySamples } from './samples.ts'
+import { START_SCRIPT } from './snapshots.ts'
 
 /** Our MCP host's name on a machine whose colibri-mcp is somebody else's. */
 const SECOND_MCP_HOST = `${BIN_DIR}/colibri-bridge-mcp`
