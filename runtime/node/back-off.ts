@@ -34,8 +34,10 @@ export async function withBackOff<Result>(logIn: () => Promise<Result>): Promise
       const why = `The next try is in ${seconds} s, so that mother does not block this address.`
       throw new CallFailure(last.kind, `${last.message}. ${why}`)
     }
+    // From before the login: a seed that is imported meanwhile has not been refused.
+    const tried = seedVersion()
     const result = await logIn().catch((error) => {
-      if (error instanceof LoginFailure) startPause(error, (last?.refusals ?? 0) + 1)
+      if (error instanceof LoginFailure) startPause(error, (last?.refusals ?? 0) + 1, tried)
       throw error
     })
     if (last) unlessReadOnly(() => rmSync(BACK_OFF_FILE))
@@ -53,8 +55,8 @@ export function secondsLeft(backOff = readBackOff()): number {
   return elapsed < 0 ? 0 : Math.max(0, Math.ceil(pause - elapsed))
 }
 
-function startPause({ kind, message }: LoginFailure, refusals: number): void {
-  const backOff: BackOff = { since: Date.now(), refusals, kind, message, seedVersion: seedVersion() }
+function startPause({ kind, message }: LoginFailure, refusals: number, seedVersion: string): void {
+  const backOff: BackOff = { since: Date.now(), refusals, kind, message, seedVersion }
   unlessReadOnly(() => writeAtomically(BACK_OFF_FILE, `${JSON.stringify(backOff)}\n`))
 }
 

@@ -47,6 +47,12 @@ test('a refused node backs off across its processes, until it gets another key',
 
   await node.sh('colibri-bridge node --seed /root/seed --yes')
   expect(await mother.sql('SELECT count(*) FROM task_costs')).toBe('4')
+
+  // A seed that is imported during a refused login is not the one that was refused.
+  const refusing = `[ "$1" = -G ] || touch ${SSH_DIR}/mother-mcp; echo 'Permission denied (publickey).' >&2; exit 255`
+  await standIn(node, 'ssh', refusing)
+  expect((await node.run('colibri-mcp register')).stderr).toContain("refuses this node's key")
+  await node.sh('rm /usr/local/bin/ssh && colibri-mcp register')
 })
 
 test.runIf(hasPenalties)("both doctors name sshd's penalty, and the printed command lifts it", async () => {
