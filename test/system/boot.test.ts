@@ -107,4 +107,9 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     await eventually(() => stick.sh('systemctl show -P SubState colibri-seed')).toBe('exited')
     expect(await failedUnits(stick)).toBe('')
   })
+
+  test('uninstalling the node leaves no unit behind', async () => {
+    await stick.sh('colibri-bridge node --uninstall --yes')
+    expect(await stick.sh("systemctl list-units --plain --no-legend 'colibri*'")).toBe('')
+  })
 })

@@ -70,6 +70,7 @@ interface Scheduler {
 }
 
 const TIMER = 'colibri-node.timer'
+const SEED_UNIT = 'colibri-seed.service'
 const INIT_SCRIPT = '/etc/init.d/colibri-node'
 const RC_NAME = 'colibri_node'
 
@@ -83,15 +84,13 @@ const rcScript = rcService(RC_NAME)
 const systemd: Scheduler = {
   name: 'systemd',
   isWanted: timer.isInstalled,
-  files: Object.fromEntries(
-    ['colibri-seed.service', 'colibri-node.service', TIMER].map((unit) => [`${UNIT_DIR}/${unit}`, unit]),
-  ),
+  files: Object.fromEntries([SEED_UNIT, 'colibri-node.service', TIMER].map((unit) => [`${UNIT_DIR}/${unit}`, unit])),
   activation: async (filesChange) => [
     ...changeIf(!(await timer.isEnabled()), `enable ${TIMER}`, () => timer.setEnabled(true)),
     ...changeIf(timer.isUp() && (filesChange || !(await timer.isRunning())), `start ${TIMER}`, timer.restart),
   ],
   async deactivate() {
-    if (timer.isUp() && (await timer.isRunning())) await timer.stop()
+    for (const unit of [timer, systemdUnit(SEED_UNIT)]) if (unit.isUp() && (await unit.isRunning())) await unit.stop()
     if (await timer.isEnabled()) await timer.setEnabled(false)
   },
 }
