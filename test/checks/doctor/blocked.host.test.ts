@@ -1,7 +1,7 @@
 // What keeps a node with a good key from logging in: penalties, bans, and a resolver that hangs.
 import { expect, onTestFinished, test } from 'vitest'
 import { costReport, toolCall } from '../../support/calls.ts'
-import { startHive } from '../../support/hive.ts'
+import { SSH_DIR, standIn, startHive } from '../../support/hive.ts'
 import { SYSTEM } from '../../support/images.ts'
 import { hostForTest, reloadSshd } from '../../support/mother.ts'
 import { MOTHER_ADDRESS } from '../../support/network.ts'
