@@ -64,9 +64,8 @@ export async function inspect(steps: Step[], problem: string, notesWarn = false)
   }
 }
 
-/** A file's diff stays out, because the lines that others wrote there may hold secrets. */
-function describe({ summary, diff = '' }: Change): string[] {
-  const details = /^(@@|\()/.test(diff) ? [] : diff.split('\n').filter(Boolean)
+function describe({ summary, diff = '', quotesFile }: Change): string[] {
+  const details = quotesFile ? [] : diff.split('\n').filter(Boolean)
   return [`to do: ${summary}`, ...details.map((line) => `  ${line.slice(1)}`)]
 }
 

@@ -17,6 +17,7 @@ export const ANSWER_MS = 4000
 /** For a list of tools: the bridge itself waits 4 s for a hosted server, and 1 s more for it to end. */
 export const TOOL_LIST_MS = 6500
 const CLEAN_UP_MS = 300
+const MAX_OUTPUT_BYTES = 1024 * 1024
 
 interface RunOptions {
   input?: string
@@ -62,11 +63,17 @@ export class Context {
 
   async run(command: string[], options: RunOptions = {}): Promise<Output> {
     const { running } = await this.start(command, options)
+    // What a program printed before it hung often says why.
+    const seen = { stdout: '', stderr: '' }
+    for (const stream of ['stdout', 'stderr'] as const) {
+      running[stream].on('data', (chunk: Buffer) => {
+        if (seen[stream].length < MAX_OUTPUT_BYTES) seen[stream] += chunk
+        else signalGroup(running.child, 'SIGKILL')
+      })
+    }
     return this.withTimeout(options.timeoutMs ?? ANSWER_MS, running.then(outputOf, outputOf)).catch((error) => {
-      if (error instanceof Timeout) return HANGS
+      if (error instanceof Timeout) return { ...seen, stopped: 'hangs' }
       throw error
     })
   }
 }
-
-export const HANGS: Output = { stopped: 'hangs', stdout: '', stderr: '' }

@@ -11,6 +11,7 @@ import { type TailscaleStatus, tailscaleStatus } from '../../provision/host/tail
 import { nodeOfLauncher } from '../../provision/steps/shared/launchers.ts'
 import { DamagedRegistry } from '../../provision/steps/shared/registry.ts'
 import { messageOf } from '../../runtime/shared/errors.ts'
+import { STICKY } from '../../runtime/shared/files.ts'
 import {
   ACCOUNT,
   BIN_DIR,
@@ -23,8 +24,6 @@ import {
 import type { Output } from '../../runtime/shared/process.ts'
 import { commandLine } from '../../runtime/shared/text.ts'
 import { type Finding, fixedBy, inspect } from './check.ts'
-
-const STICKY = 0o1000
 
 export async function inspectRuntime(runtime: Step[], launchers: Step[]): Promise<Finding> {
   const finding = await inspect(runtime, 'the runtime is stale, missing, or open to changes')

@@ -1,11 +1,10 @@
 // The kit's bundles. The installed package reads them from dist/. A checkout makes them in memory, so it never uses old ones.
+
 import { readdirSync, readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { basename, join } from 'node:path'
 import type { BuildOptions } from 'esbuild'
-import { KIT_ROOT } from '../host/kit.ts'
-
-const RUNS_FROM_SOURCES = import.meta.url.endsWith('.ts')
+import { KIT_ROOT, RUNS_FROM_SOURCE } from '../host/kit.ts'
 
 /** Each of these exports `main`, and does nothing as it loads, so that Node can make a startup snapshot of it. */
 const SNAPSHOT_PROGRAMS = ['colibri-mcp-ssh', 'colibri-mcp', 'node-register-mcp']
@@ -43,7 +42,7 @@ const made = new Map<BuildOptions, Promise<Bundle>>()
 
 /** A program that hosts get, such as `colibri-mcp.cjs`. It is one file, and needs no node_modules. */
 export async function runtimeFile(name: string): Promise<Buffer> {
-  if (!RUNS_FROM_SOURCES) return readFileSync(join(KIT_ROOT, 'dist/runtime', name))
+  if (!RUNS_FROM_SOURCE) return readFileSync(join(KIT_ROOT, 'dist/runtime', name))
   const group = RUNTIME_GROUPS.find(({ entryPoints }) =>
     entryPoints.some((path) => `${basename(path, '.ts')}.cjs` === name),
   )
@@ -54,7 +53,7 @@ export async function runtimeFile(name: string): Promise<Buffer> {
 
 /** The script of the dashboard's page, with Chart.js in it. */
 export async function dashboardScript(): Promise<string> {
-  if (!RUNS_FROM_SOURCES) return readFileSync(join(KIT_ROOT, 'dist/dashboard/main.js'), 'utf8')
+  if (!RUNS_FROM_SOURCE) return readFileSync(join(KIT_ROOT, 'dist/dashboard/main.js'), 'utf8')
   return String((await bundleDashboard()).get('main.js'))
 }
 

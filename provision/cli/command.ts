@@ -75,7 +75,7 @@ function guardFlags(each: Command): void {
   for (const option of each.options) {
     // `--seed --check` would take the second flag for the first one's value.
     each.on(`option:${option.name()}`, (value?: string) => {
-      if (value === '' || value?.startsWith('--')) throw new UsageError(`${option.long} needs a value`)
+      if (value === '' || /^-(-|[a-z])/i.test(value ?? '')) throw new UsageError(`${option.long} needs a value`)
     })
     // `npm exec zx FILE --check` keeps the flag for npm. Its own --yes is harmless, and common.
     if (option.name() !== 'yes' && process.env[`npm_config_${option.name().replaceAll('-', '_')}`]) {

@@ -50,6 +50,7 @@ export async function fileChanges(spec: FileSpec): Promise<Change[]> {
     {
       summary: `${old ? 'rewrite' : 'create'} ${path}`,
       diff: noDiff ? undefined : diffOf(old?.toString() ?? '', content.toString()),
+      quotesFile: true,
       async apply() {
         const stats = statIfThere(path)
         const permissions = stats && spec.accepts?.(stats) ? stats : await permissionsOf(spec)

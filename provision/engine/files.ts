@@ -4,13 +4,12 @@ import * as fs from 'node:fs'
 import { basename, dirname, join, resolve } from 'node:path'
 import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
 import type { Permissions } from '../../runtime/shared/files.ts'
-import { applyPermissions, synced, writeAtomically } from '../../runtime/shared/files.ts'
+import { applyPermissions, STICKY, synced, writeAtomically } from '../../runtime/shared/files.ts'
 import { commandLine } from '../../runtime/shared/text.ts'
 import { Obstacle } from './obstacle.ts'
 
 const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK } = fs.constants
 const MAX_SYMLINKS = 40
-const STICKY = 0o1000
 
 const isTrusted = (uid: number): boolean => uid === 0 || uid === process.geteuid?.()
 

@@ -2,6 +2,8 @@
 export interface Change {
   summary: string
   diff?: string
+  /** The diff quotes a file, in which others' lines may hold secrets. */
+  quotesFile?: boolean
   /** The operator must agree to this first. */
   question?: string
   /** The bridge works without it. */

@@ -19,7 +19,7 @@ export function template(path: string, values: Record<string, string | number> =
 }
 
 const STARTED_IN = process.cwd()
-const RUNS_FROM_SOURCE = import.meta.url.endsWith('.ts')
+export const RUNS_FROM_SOURCE = import.meta.url.endsWith('.ts')
 
 /** A command of the kit, for the operator to paste: in the form in which this run was started. */
 export function kitCommand(name: string, ...args: string[]): string {

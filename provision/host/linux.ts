@@ -1,4 +1,5 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
+import { namesIn } from '../../runtime/shared/files.ts'
 import { findProgram } from '../../runtime/shared/system.ts'
 import { fact } from '../engine/facts.ts'
 import { Obstacle } from '../engine/obstacle.ts'
@@ -41,7 +42,7 @@ export const linux: System = {
       if (/^Status: .* (half-\w+|unpacked)$/m.test(stdout)) return false
     }
     if (server === 'sshd') return findProgram('sshd') !== undefined
-    return entriesOf('/usr/lib/postgresql').some((version) => existsSync(`/usr/lib/postgresql/${version}/bin/postgres`))
+    return namesIn('/usr/lib/postgresql').some((version) => existsSync(`/usr/lib/postgresql/${version}/bin/postgres`))
   },
   async installation(server) {
     if (!findProgram('apt-get')) {
@@ -87,7 +88,7 @@ export const linux: System = {
   postgresRestartCommand: () => 'service postgresql restart',
   async clusters() {
     const managed = findProgram('pg_lsclusters') ? await debianClusters() : []
-    const others = entriesOf(SOCKET_DIR)
+    const others = namesIn(SOCKET_DIR)
       .map((name) => Number(/^\.s\.PGSQL\.(\d+)$/.exec(name)?.[1]))
       .filter((port) => port && !managed.some((cluster) => cluster.port === port))
     const start = async (): Promise<void> => {}
@@ -98,7 +99,7 @@ export const linux: System = {
   },
   async createCluster() {
     const newest = Math.max(
-      ...entriesOf('/usr/lib/postgresql')
+      ...namesIn('/usr/lib/postgresql')
         .filter((v) => existsSync(`/usr/lib/postgresql/${v}/bin/initdb`))
         .map(Number),
     )
@@ -125,8 +126,4 @@ async function debianClusters(): Promise<Cluster[]> {
     running: Boolean(running),
     start: () => run`pg_ctlcluster ${version} ${cluster} start`,
   }))
-}
-
-function entriesOf(folder: string): string[] {
-  return existsSync(folder) ? readdirSync(folder) : []
 }

@@ -1,6 +1,7 @@
 import { existsSync, realpathSync, statSync } from 'node:fs'
 import { RUNTIME_DIR } from '../../runtime/shared/names.ts'
 import { fact } from '../engine/facts.ts'
+import type { Owner } from '../engine/file-changes.ts'
 import { Obstacle } from '../engine/obstacle.ts'
 import { barrierTo, EXECUTE, pathAndParents } from './accounts.ts'
 import { look } from './shell.ts'
@@ -37,6 +38,14 @@ export const runtimeNode = fact(async (): Promise<NodeBinary> => {
   }
   return { path: NODE_COPY, version: process.version, copyFrom: process.execPath }
 })
+
+/** A Node that this account can start. Ours may lie where only root can look, as under nvm. */
+export async function nodeFor(account: Owner): Promise<string> {
+  if (!barrierTo(process.execPath, EXECUTE, account)) return process.execPath
+  for (const path of [...PACKAGED_NODES, NODE_COPY]) if (await versionIfFit(path)) return path
+  // On Linux, this leads to ours without the folders above it.
+  return '/proc/self/exe'
+}
 
 export async function versionIfFit(path: string): Promise<string | undefined> {
   if (!existsSync(path) || barrierTo(path, EXECUTE)) return undefined

@@ -13,7 +13,7 @@ import { localClock } from './limits.ts'
 
 export const SHARED_KEY_PREFIX = 'mother-mcp-'
 /** Starts the comment of a node key. Should the database be lost, the line alone says whose key it is. */
-export const NODE_COMMENT_PREFIX = 'colibri-node:'
+const NODE_COMMENT_PREFIX = 'colibri-node:'
 
 export interface NewKey extends Limits {
   name: string

@@ -138,12 +138,13 @@ export class KeyStore {
   /** In the table and in the key's line alike. */
   async setLimits(key: Key, limits: Limits): Promise<void> {
     if (!key.isRecorded) await this.sync()
+    // The line first: what it says wins over the table, so a failure must not leave it with the old limits.
+    await this.sync({ key, limits })
     await this.postgres.rows(
       `UPDATE hive_keys SET expires_at = CASE WHEN $2 THEN $3 ELSE expires_at END,
                             from_pattern = CASE WHEN $4 THEN $5 ELSE from_pattern END WHERE fingerprint = $1`,
       [key.fingerprint, 'expiresAt' in limits, limits.expiresAt, 'fromPattern' in limits, limits.fromPattern],
     )
-    await this.sync({ key, limits })
   }
 
   private async records(): Promise<KeyRecord[]> {

@@ -8,7 +8,7 @@ import { commandLine } from '../../runtime/shared/text.ts'
 import { withTimeout } from '../../runtime/shared/timeout.ts'
 import type { Owner } from '../engine/file-changes.ts'
 import { Obstacle } from '../engine/obstacle.ts'
-import { barrierTo, EXECUTE } from '../host/accounts.ts'
+import { nodeFor } from '../host/node-binary.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 
@@ -63,13 +63,14 @@ const CONNECT_AND_HAND_OVER = `const socket = net.connect(process.argv[1])
   .on('error', ({ code, message }) => process.send({ code, message }))`
 
 /** Peer authentication sees who connected, not who talks. So a child of that account connects, and hands the socket over. */
-function connectAs({ uid, gid }: Owner, path: string): Promise<Socket> {
-  // Node may lie where only root can look, as under nvm. Linux has a second way to it.
-  const node = barrierTo(process.execPath, EXECUTE, { uid, gid }) ? '/proc/self/exe' : process.execPath
+async function connectAs({ uid, gid }: Owner, path: string): Promise<Socket> {
+  const node = await nodeFor({ uid, gid })
   const stdio = ['ignore', 'ignore', 'ignore', 'ipc'] as const
   const child = spawn(node, ['-e', CONNECT_AND_HAND_OVER, path], { uid, gid, cwd: '/', env: {}, stdio: [...stdio] })
   return new Promise((resolve, reject) => {
-    child.on('error', reject).on('close', () => reject(new Error(`uid ${uid} cannot run ${process.execPath}`)))
+    const failed = (): void =>
+      reject(new Error(`uid ${uid} cannot run ${process.execPath}, and no other Node was found`))
+    child.on('error', failed).on('close', failed)
     child.once('message', ({ code, message }: NodeJS.ErrnoException, socket?: Socket) => {
       if (!socket) return reject(Object.assign(new Error(message), { code }))
       // pg insists on connecting its stream.

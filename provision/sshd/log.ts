@@ -20,8 +20,8 @@ export interface SshdLog {
 
 /** Empty on a host that keeps no log. */
 export async function readSshdLog(): Promise<SshdLog> {
-  const units = ['-t', 'sshd', '-t', 'sshd-session']
-  const journal = findProgram('journalctl') && (await look`journalctl -q -o short-iso -n ${MAX_LINES} ${units}`).stdout
+  const recent = ['-t', 'sshd', '-t', 'sshd-session', '--since=-7d', '-n', MAX_LINES]
+  const journal = findProgram('journalctl') && (await look`journalctl -q -o short-iso ${recent}`).stdout
   return parseSshdLog(journal || (existsSync(AUTH_LOG) ? endOf(AUTH_LOG) : ''))
 }
 

@@ -64,10 +64,12 @@ export async function listeners(): Promise<Endpoint[]> {
 
 export const isLoopback = ({ host }: Endpoint): boolean => host === '::1' || host.startsWith('127.')
 
+/** Where this host reaches a server that listens on `host`. */
+export const localAddressOf = (host: string): string => ({ '0.0.0.0': '127.0.0.1', '::': '::1' })[host] ?? host
+
 /** Where this host reaches its own sshd. */
 export async function localEndpoint(): Promise<Endpoint> {
-  const loopbackOf: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
-  const all = (await listeners()).map(({ host, port }) => ({ host: loopbackOf[host] ?? host, port }))
+  const all = (await listeners()).map(({ host, port }) => ({ host: localAddressOf(host), port }))
   const chosen = all.find(({ host }) => host === '127.0.0.1') ?? all.find(isLoopback) ?? all[0]
   if (!chosen)
     throw new Obstacle(`sshd on ${hostname()} listens nowhere`, { advice: 'Set ListenAddress in sshd_config.' })

@@ -73,7 +73,8 @@ function parse(args: string[]): CommandLine {
   const flags = program.opts<{ externalConfig?: string; externalCall?: boolean; wait?: string; spread?: boolean }>()
   if (!/^\d{1,6}$/.test(flags.wait ?? '0')) wrongUsage('--wait must be a whole number of seconds')
   const registry = flags.externalConfig ?? process.env.COLIBRI_MCP_EXTERNAL_CONFIG
-  if (registry && !existsSync(registry)) wrongUsage(`the registry ${registry} does not exist`)
+  if (registry && !existsSync(registry))
+    wrongUsage(`the registry ${registry} does not exist, or is out of this account's reach`)
   return {
     subcommand: program.args[0] as Subcommand | undefined,
     wait: flags.wait ? Number(flags.wait) : undefined,

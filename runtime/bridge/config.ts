@@ -1,18 +1,18 @@
 import { lstatSync, readFileSync, statSync } from 'node:fs'
+import * as z from 'zod'
 import { codeOf, messageOf } from '../shared/errors.ts'
+import { STICKY } from '../shared/files.ts'
 import { BRIDGE_CONFIG } from '../shared/names.ts'
+import { decodeText } from '../shared/text.ts'
+import { checkFields } from '../shared/validate.ts'
 
 /** Where the hive's PostgreSQL listens. */
-export interface BridgeConfig {
-  socketDir: string
-  port: number
-}
+const BRIDGE_SCHEMA = z.object({ socketDir: z.string('must be a folder'), port: z.int('must be a number') })
+export type BridgeConfig = z.output<typeof BRIDGE_SCHEMA>
 
 export function readBridgeConfig(): BridgeConfig {
   try {
-    const { socketDir, port } = JSON.parse(readFileSync(BRIDGE_CONFIG, 'utf8').trim())
-    if (typeof socketDir !== 'string' || !Number.isInteger(port)) throw new Error('socketDir or port is missing')
-    return { socketDir, port }
+    return checkFields(BRIDGE_SCHEMA, JSON.parse(decodeText(readFileSync(BRIDGE_CONFIG))))
   } catch (error) {
     if (codeOf(error) === 'ENOENT') throw new Error(`this host is not a mother: ${BRIDGE_CONFIG} is missing`)
     throw new Error(`${BRIDGE_CONFIG} cannot be used: ${messageOf(error)}`)
@@ -24,7 +24,6 @@ export const SESSION_SETTINGS = '-c datestyle=ISO -c standard_conforming_strings
 
 /** pgsql is the account of older FreeBSD ports. */
 const SERVER_ACCOUNTS = /^(?:root|postgres|pgsql):[^:]*:(\d+):/gm
-const STICKY = 0o1000
 
 export class UntrustedSocket extends Error {}
 

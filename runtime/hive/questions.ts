@@ -6,7 +6,7 @@ import { MAX_ROWS } from './reading.ts'
 
 /** From best to worst. */
 export const STATUSES = ['online', 'unknown', 'offline'] as const
-export const GROUPINGS = ['node', 'provider', 'model', 'day'] as const
+const GROUPINGS = ['node', 'provider', 'model', 'day'] as const
 export type Grouping = (typeof GROUPINGS)[number]
 
 const SIZE_RULE = 'must be a number of gigabytes'

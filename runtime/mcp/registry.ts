@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import * as z from 'zod'
 import { codeOf, messageOf } from '../shared/errors.ts'
-import { decodeText } from '../shared/text.ts'
+import { decodeText, printable } from '../shared/text.ts'
 import { checkFields } from '../shared/validate.ts'
 import { isObject } from './json-rpc.ts'
 
@@ -48,3 +48,6 @@ export function startableEntry(entry: unknown): ServerEntry {
   if (isObject(entry) && 'jail' in entry) throw new Error('it asks for a jail, which this host program cannot provide')
   return checkFields(entrySchema, entry)
 }
+
+/** Starts the line on stderr that says why a server gave no tools. The doctor looks for it. */
+export const faultLabel = (server: string): string => `colibri-mcp: no tools from ${printable(server)}: `

@@ -8,7 +8,7 @@ import { isForeignProgram } from '../shared/system.ts'
 import { printable } from '../shared/text.ts'
 import { withTimeout } from '../shared/timeout.ts'
 import { Connection } from './connection.ts'
-import { readRegistry, type ServerEntry, startableEntry } from './registry.ts'
+import { faultLabel, readRegistry, type ServerEntry, startableEntry } from './registry.ts'
 import { type Tool, type ToolDefinition, unknownTool } from './tool.ts'
 
 export interface ToolboxOptions {
@@ -72,9 +72,6 @@ export class Toolbox {
   }
 }
 
-/** Starts the line on stderr that says why a server gave no tools. The doctor looks for it. */
-export const faultLabel = (server: string): string => `colibri-mcp: no tools from ${printable(server)}: `
-
 /** One tool a line, its name first. */
 export async function printTools(toolbox: Toolbox): Promise<void> {
   for (const { name, description = '' } of await toolbox.list()) {
@@ -107,7 +104,7 @@ export interface HostedServer {
 }
 
 /** Starts the registry's servers side by side. It never throws: a fault stays with the server that has it. */
-export function startHostedServers(options: HostingOptions, onLateTools?: () => void): HostedServer[] {
+function startHostedServers(options: HostingOptions, onLateTools?: () => void): HostedServer[] {
   const servers: HostedServer[] = []
   let entries: Record<string, unknown> = {}
   try {

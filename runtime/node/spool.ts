@@ -1,10 +1,10 @@
 // Cost reports on their way to mother. docs/nodes.md describes the format, which other versions read too.
 // There is no lock: a file never changes, and mother counts a report_id once, however many senders bring it.
+
 import { createHash, randomUUID } from 'node:crypto'
-import { readdirSync, rmSync, statSync } from 'node:fs'
+import { rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { codeOf } from '../shared/errors.ts'
-import { readText, UNFINISHED, writeAtomically } from '../shared/files.ts'
+import { namesIn, readText, UNFINISHED, writeAtomically } from '../shared/files.ts'
 import { NODE_STATE } from '../shared/names.ts'
 
 const ABANDONED_AFTER_MS = 86_400_000
@@ -27,11 +27,11 @@ export class Spool {
 
   /** The files' names, oldest first. */
   waiting(): string[] {
-    return namesIn(this.waitingFolder, '.jsonl')
+    return filesIn(this.waitingFolder, '.jsonl')
   }
 
   refused(): string[] {
-    return namesIn(this.refusedFolder, '.json')
+    return filesIn(this.refusedFolder, '.json')
   }
 
   /** Empty for a file that another sender has delivered meanwhile. */
@@ -70,7 +70,7 @@ export class Spool {
 
   /** Clears what killed writers left. Nobody was told that those reports were taken. */
   sweep(): void {
-    for (const name of namesIn(this.waitingFolder, UNFINISHED)) {
+    for (const name of filesIn(this.waitingFolder, UNFINISHED)) {
       const stats = statSync(join(this.waitingFolder, name), { throwIfNoEntry: false })
       if (stats && Date.now() - stats.mtimeMs > ABANDONED_AFTER_MS) this.remove(name)
     }
@@ -81,13 +81,4 @@ export class Spool {
   }
 }
 
-function namesIn(folder: string, suffix: string): string[] {
-  try {
-    return readdirSync(folder)
-      .filter((name) => name.endsWith(suffix))
-      .sort()
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT') return []
-    throw error
-  }
-}
+const filesIn = (folder: string, suffix: string): string[] => namesIn(folder).filter((name) => name.endsWith(suffix))

@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path'
 import { codeOf } from './errors.ts'
 
 export const UNFINISHED = '.unfinished'
+export const STICKY = 0o1000
 
 export interface Permissions {
   uid: number
@@ -79,6 +80,16 @@ export function readText(path: string): string | undefined {
     return fs.readFileSync(path, 'utf8')
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return undefined
+    throw error
+  }
+}
+
+/** Empty where there is no such folder. */
+export function namesIn(folder: string): string[] {
+  try {
+    return fs.readdirSync(folder).sort()
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return []
     throw error
   }
 }

@@ -6,7 +6,7 @@ import { canMakeHosts, ROOT } from '../support/images.ts'
 
 const all = readdirSync(`${ROOT}/test/bench`)
   .map((file) => file.replace(/\.ts$/, ''))
-  .filter((name) => !['run', 'measure'].includes(name))
+  .filter((name) => !['run', 'measure', 'peers'].includes(name))
 const [named, ...args] = process.argv.slice(2)
 const chosen = named ? [named] : all
 if (!canMakeHosts() || !chosen.every((name) => all.includes(name))) {

@@ -88,8 +88,8 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     await eventually(() =>
       sql('SELECT hostname, cost_usd::float FROM task_costs JOIN hive_nodes n ON n.id = node_id'),
     ).toBe('stick-1|0.25')
-    // By then it has made its startup snapshot.
     await eventually(() => stick.sh('systemctl show -P SubState colibri-seed')).toBe('exited')
+    expect(await stick.sh('ls /usr/local/lib/colibri')).toContain('colibri-mcp.snapshot')
     expect(problemsIn(await stick.sh('colibri-bridge doctor --json'))).toEqual([])
     expect(await failedUnits(stick)).toBe('')
     expect(await inKit('npx zx checks/hive.ts nodes')).toMatch(/stick-1 .*live-usb/)

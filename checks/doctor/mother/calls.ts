@@ -20,7 +20,7 @@ import { quoted } from '../secrets.ts'
 import { isRejection, listsRegistration, REFUSED_COMMAND } from '../shared.ts'
 import type { MotherHost } from './context.ts'
 import { refusal } from './network.ts'
-import { exemptions, penaltyFinding } from './penalties.ts'
+import { penaltyFinding, penaltyTest } from './penalties.ts'
 import { refusedByDatabase } from './programs.ts'
 
 export const maxStartups: Check<MotherHost> = {
@@ -72,8 +72,11 @@ export const sshLogin: Check<MotherHost> = {
     } catch (error) {
       const { host: address, port } = await localEndpoint()
       const evidence = [`${address}, port ${port}: ${messageOf(error)}`]
-      if (DROPPED.test(messageOf(error)) && (await exemptions())) {
-        return { ...(await penaltyFinding('fail', [local.address], true)), evidence }
+      if (DROPPED.test(messageOf(error))) {
+        if ((await penaltyTest())(local.address))
+          return { ...(await penaltyFinding('fail', [local.address], true)), evidence }
+        const advice = "sshd's log says why. Look at /etc/hosts.deny and at MaxStartups, then look again:"
+        return { status: 'fail', summary: 'sshd drops the connection before the login', evidence, advice }
       }
       return {
         status: 'fail',

@@ -8,6 +8,7 @@ import { readSshdLog } from '../../../provision/sshd/log.ts'
 import { localSshdSettings } from '../../../provision/sshd/settings.ts'
 import { findProgram } from '../../../runtime/shared/system.ts'
 import { commandLine, listed } from '../../../runtime/shared/text.ts'
+import { Timeout } from '../../../runtime/shared/timeout.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
 import type { MotherHost } from './context.ts'
 
@@ -24,7 +25,17 @@ export const penalties: Check<MotherHost> = {
   title: "neither sshd nor fail2ban blocks a node's address",
   needs: ['sshd', 'authorized-key'],
   async run(host) {
-    const [log, bans] = await Promise.all([readSshdLog(), fail2banBans()])
+    const read = await Promise.all([readSshdLog(), fail2banBans()]).catch((error) =>
+      error instanceof Timeout ? error : Promise.reject(error),
+    )
+    // A large journal on a slow disk harms no node.
+    if (read instanceof Timeout)
+      return {
+        status: 'warn',
+        summary: 'could not tell in time whether an address is blocked',
+        evidence: [read.message],
+      }
+    const [log, bans] = read
     if (log.penalties.size + bans.length === 0) return PASS
     const live = new Set((await host.keys()).keys.flatMap((key) => (key.status === 'live' ? key.fingerprint : [])))
     const ofLiveNodes = [...log.logins].flatMap(([address, keys]) =>
@@ -46,10 +57,9 @@ export const penalties: Check<MotherHost> = {
         .join(' && '),
     }
 
-    const exempt = await exemptions()
+    const canGetPenalty = await penaltyTest()
     const recent = [...log.penalties].filter(
-      ([address, { time }]) =>
-        Date.now() - time < RECENT_MS && ofHive.includes(address) && exempt && !matchesAddress(address, exempt.join()),
+      ([address, { time }]) => Date.now() - time < RECENT_MS && ofHive.includes(address) && canGetPenalty(address),
     )
     const current = recent.filter(([, { time, isOver }]) => !isOver && Date.now() - time < CURRENT_MS)
     const addressesOf = (entries: typeof recent): string[] => entries.map(([address]) => address)
@@ -59,11 +69,15 @@ export const penalties: Check<MotherHost> = {
   },
 }
 
-/** Undefined where sshd gives no penalties: before OpenSSH 9.8, or when they are off. */
-export async function exemptions(): Promise<string[] | undefined> {
-  const settings = await localSshdSettings()
-  if ((settings.get('persourcepenalties')?.[0] ?? 'no') === 'no') return undefined
-  return (settings.get('persourcepenaltyexemptlist') ?? []).filter((list) => list !== 'none')
+/** Picks the addresses that sshd may put a penalty on: none before OpenSSH 9.8, or when penalties are off. */
+export async function penaltyTest(): Promise<(address: string) => boolean> {
+  const areOn = ((await localSshdSettings()).get('persourcepenalties')?.[0] ?? 'no') !== 'no'
+  const exempt = (await exemptions()).join()
+  return (address) => areOn && !matchesAddress(address, exempt)
+}
+
+async function exemptions(): Promise<string[]> {
+  return ((await localSshdSettings()).get('persourcepenaltyexemptlist') ?? []).filter((list) => list !== 'none')
 }
 
 export async function penaltyFinding(
@@ -75,7 +89,7 @@ export async function penaltyFinding(
     status,
     summary: `sshd ${isCurrent ? 'blocks' : 'has blocked'} ${listed(addresses)} as a penalty for refused logins (PerSourcePenalties)`,
     advice: `${CAUSE} A penalty ends by itself, within 10 minutes. To exempt the address from penalties:`,
-    command: globalSettingCommand('PerSourcePenaltyExemptList', [...((await exemptions()) ?? []), ...addresses].join()),
+    command: globalSettingCommand('PerSourcePenaltyExemptList', [...(await exemptions()), ...addresses].join()),
   }
 }
 

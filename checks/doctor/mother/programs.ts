@@ -16,8 +16,7 @@ import { configFolderChanges } from '../../../provision/steps/shared/registry.ts
 import { capabilitiesIn, SAMPLE_REGISTRATION } from '../../../provision/steps/shared/samples.ts'
 import { CALLER_VARIABLE, callerArguments } from '../../../runtime/bridge/caller.ts'
 import { isObject } from '../../../runtime/mcp/json-rpc.ts'
-import { readRegistry } from '../../../runtime/mcp/registry.ts'
-import { faultLabel } from '../../../runtime/mcp/toolbox.ts'
+import { faultLabel, readRegistry } from '../../../runtime/mcp/registry.ts'
 import { messageOf } from '../../../runtime/shared/errors.ts'
 import {
   ACCOUNT,
@@ -33,7 +32,6 @@ import { describeEnding } from '../../../runtime/shared/process.ts'
 import { isForeignProgram } from '../../../runtime/shared/system.ts'
 import { listed } from '../../../runtime/shared/text.ts'
 import { type Check, type Finding, inspect, PASS, stepOf } from '../check.ts'
-import { HANGS } from '../context.ts'
 import { quoted } from '../secrets.ts'
 import { dropServersCommand, inspectRegistry, inspectRuntime, listsRegistration } from '../shared.ts'
 import type { MotherHost } from './context.ts'
@@ -133,7 +131,8 @@ export const hostedServers: Check<MotherHost> = {
   async run(host) {
     if (!existsSync(BRIDGE_CONFIG))
       return { status: 'skip', summary: 'waits for bridge-config', blockedBy: 'bridge-config' }
-    const { stderr } = await host.toolsOf(ownMcpHost())
+    const { stderr, ...ending } = await host.toolsOf(ownMcpHost())
+    if (ending.code !== 0) throw new Error(`\`${ownMcpHost()} tools\` ${describeEnding(ending)}`)
     const { servers } = readRegistry(REGISTRY)
     const faults = Object.entries(servers).flatMap(([name, entry]) => {
       const start = faultLabel(name)
@@ -169,7 +168,7 @@ export const nodeRegister: Check<MotherHost> = {
     if (finding.status === 'fail') return finding
     const env = { [CALLER_VARIABLE]: callerArguments({ probe: true }) }
     const reply = await host.run([REGISTER_TOOL], { input: SAMPLE_REGISTRATION, env })
-    if (reply === HANGS) return refusedByDatabase(host, 'a sample registration hangs', [], 'hive_nodes')
+    if (reply.stopped) return refusedByDatabase(host, 'a sample registration hangs', [], 'hive_nodes')
     try {
       capabilitiesIn(reply)
       return finding

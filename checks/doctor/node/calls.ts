@@ -9,7 +9,6 @@ import type { Output } from '../../../runtime/shared/process.ts'
 import { describeEnding } from '../../../runtime/shared/process.ts'
 import { commandLine } from '../../../runtime/shared/text.ts'
 import { type Check, type Finding, PASS } from '../check.ts'
-import { HANGS } from '../context.ts'
 import { quoted } from '../secrets.ts'
 import { isRejection, listsRegistration, REFUSED_COMMAND } from '../shared.ts'
 import { askMother, type NodeHost, sshCommand } from './context.ts'
@@ -154,5 +153,5 @@ function isHeld(path: string): Promise<boolean> {
 async function lagging(host: NodeHost): Promise<Output> {
   await host.call('tools')
   await host.withTimeout(LAG_MS, new Promise(() => {})).catch(() => {})
-  return HANGS
+  return { stopped: 'hangs', stdout: '', stderr: '' }
 }

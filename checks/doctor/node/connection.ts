@@ -2,13 +2,14 @@
 
 import { isIP } from 'node:net'
 import { removalChanges } from '../../../provision/engine/file-changes.ts'
+import { readIfThere } from '../../../provision/engine/files.ts'
 import { fingerprintOf } from '../../../provision/formats/public-key.ts'
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
 import { kitCommand } from '../../../provision/host/kit.ts'
 import { look } from '../../../provision/host/shell.ts'
 import { TAILNET, type TailscaleNode, tailscaleStatus } from '../../../provision/host/tailscale.ts'
 import { installedKey } from '../../../provision/seed/attached.ts'
-import { BACK_OFF_FILE, secondsLeft } from '../../../runtime/node/back-off.ts'
+import { BACK_OFF_FILE, readBackOff, secondsLeft } from '../../../runtime/node/back-off.ts'
 import { replyIn } from '../../../runtime/node/ssh.ts'
 import { RPC } from '../../../runtime/shared/errors.ts'
 import { KNOWN_HOSTS, SSH_CONFIG } from '../../../runtime/shared/names.ts'
@@ -212,7 +213,7 @@ export const authorizedKey: Check<NodeHost> = {
   async run(host) {
     const { isLoggedIn, complaints } = await host.login()
     const refusal = isLoggedIn ? replyIn((await host.call('tools')).stderr)?.error : undefined
-    if (isLoggedIn && refusal?.code !== RPC.keyRefused) return secondsLeft() > 0 ? stillPausing() : PASS
+    if (isLoggedIn && refusal?.code !== RPC.keyRefused) return remainingPause() ?? PASS
     const key = installedKey()?.publicKey
     return {
       status: 'fail',
@@ -225,10 +226,12 @@ export const authorizedKey: Check<NodeHost> = {
   },
 }
 
-function stillPausing(): Finding {
+function remainingPause(): Finding | undefined {
+  const seconds = secondsLeft(readBackOff(readIfThere))
+  if (seconds === 0) return undefined
   return {
     status: 'warn',
-    summary: `mother takes the key again, but after a refusal this node makes no call for another ${secondsLeft()} s`,
+    summary: `mother takes the key again, but after a refusal this node makes no call for another ${seconds} s`,
     ...fixedBy([stepOf('back-off', async () => removalChanges(BACK_OFF_FILE))]),
   }
 }

@@ -12,7 +12,7 @@ import { readRegistry, startableEntry } from '../../../runtime/mcp/registry.ts'
 import { guardOptions } from '../../../runtime/node/ssh.ts'
 import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, REGISTRY } from '../../../runtime/shared/names.ts'
 import type { Output } from '../../../runtime/shared/process.ts'
-import { Context, HANGS, TOOL_LIST_MS } from '../context.ts'
+import { Context, TOOL_LIST_MS } from '../context.ts'
 import { quoted } from '../secrets.ts'
 import { REFUSED_COMMAND } from '../shared.ts'
 
@@ -105,7 +105,7 @@ export class NodeHost extends Context {
   /** The cheapest call goes first and alone, to learn how quick mother is. */
   private readonly firstCall = fact(async (): Promise<void> => {
     const start = performance.now()
-    if ((await this.call(REFUSED_COMMAND)) !== HANGS) this.noteAnswer(start)
+    if (!(await this.call(REFUSED_COMMAND)).stopped) this.noteAnswer(start)
   })
 
   async sshSetting(keyword: string): Promise<string | undefined> {

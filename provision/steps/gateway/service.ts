@@ -14,6 +14,7 @@ import { template } from '../../host/kit.ts'
 import { runtimeNode } from '../../host/node-binary.ts'
 import { RC_DIR, rcService, type Service, systemdUnit, UNIT_DIR } from '../../host/services.ts'
 import { backUp, recall, remember } from '../../host/state.ts'
+import { localAddressOf } from '../../sshd/settings.ts'
 import { GATEWAY_ACCOUNT, GATEWAY_SETTINGS, serviceSettings, settingsText, templateValues } from './settings.ts'
 
 /** What keeps the gateway running. */
@@ -99,11 +100,10 @@ async function digestOfFiles(): Promise<string> {
 
 const START_WAIT_MS = 15_000
 const ANSWER_WAIT_MS = 2000
-const LOOPBACK_OF: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
 
 function endpoint(): { host: string; port: number } {
   const { host, port } = serviceSettings()
-  return { host: LOOPBACK_OF[host] ?? host, port }
+  return { host: localAddressOf(host), port }
 }
 
 /** Another program on the port would answer in the gateway's place, and get the users' keys. */

@@ -13,9 +13,8 @@ import { runtimeNode } from '../../host/node-binary.ts'
 /** Not the bridge's account: the gateway must not reach the hive's database or keys. */
 export const GATEWAY_ACCOUNT = 'ssh-mcp'
 export const GATEWAY_HOME = dirname(SERVICE_PINS)
-export const GATEWAY_PINS = SERVICE_PINS
 export const GATEWAY_SETTINGS = `${CONFIG_DIR}/ssh-mcp.env`
-export const GATEWAY_BUNDLE = `${RUNTIME_DIR}/ssh-mcp.cjs`
+const GATEWAY_BUNDLE = `${RUNTIME_DIR}/ssh-mcp.cjs`
 export const GATEWAY_COMMAND = `${BIN_DIR}/ssh-mcp`
 
 /** What systemd and sh read alike. systemd passes over other lines, and a lost line may be the token. */
@@ -29,7 +28,7 @@ export function settingsText(): string {
 
 /** As the service will see them. */
 export function serviceSettings(): Settings {
-  const env: NodeJS.ProcessEnv = { HOST_KEY_STORE_PATH: GATEWAY_PINS }
+  const env: NodeJS.ProcessEnv = { HOST_KEY_STORE_PATH: SERVICE_PINS }
   try {
     for (const [index, line] of settingsText().split('\n').entries()) {
       const [, name, ...values] = ASSIGNMENT.exec(line) ?? []

@@ -51,7 +51,7 @@ export function peerAuthStep(postgres: Postgres): Step {
         await edit?.apply()
         remember(ADDED_RULE, undefined)
       }
-      return { changes: [{ summary: `take our rule out of ${server.hbaFile}, and reload`, diff: edit?.diff, apply }] }
+      return { changes: [{ ...edit, summary: `take our rule out of ${server.hbaFile}, and reload`, apply }] }
     },
   }
 }
@@ -157,11 +157,11 @@ async function proveRule(server: ServerInfo): Promise<void> {
   if (!(await waitUntil(RELOAD_WAIT_MS, isLive))) throw new Error(`after the reload, ${fault ?? 'PostgreSQL hangs'}`)
 }
 
-/** Trying an impostor leaves an error in the server's log, so it is done only where the rules may have changed. */
-async function faultOfLiveRule(server: ServerInfo, tryImpostor: boolean): Promise<string | undefined> {
+/** A login from another account leaves an error in the server's log, so it is tried only where the rules may have changed. */
+async function faultOfLiveRule(server: ServerInfo, tryOtherAccount: boolean): Promise<string | undefined> {
   const refusal = await refusalOf(server, await existingAccount(ACCOUNT))
   if (refusal) return `${ACCOUNT} cannot connect: ${refusal}`
-  return tryImpostor && !(await refusalOf(server)) ? `any local user can connect as ${ACCOUNT}` : undefined
+  return tryOtherAccount && !(await refusalOf(server)) ? `any local user can connect as ${ACCOUNT}` : undefined
 }
 
 async function refusalOf({ socketDir, port }: ServerInfo, peer?: Owner): Promise<string | undefined> {

@@ -13,7 +13,7 @@ import { converge, type StepResult } from '../../engine/converge.ts'
 import { requireRoot } from '../../host/accounts.ts'
 import { withHostLock } from '../../host/lock.ts'
 import { attachedSeed } from '../../seed/attached.ts'
-import { isStampCurrent, makeSnapshot, START_SCRIPT } from '../shared/snapshots.ts'
+import { isStampCurrent, makeSnapshot, START_SCRIPT, snapshotPath } from '../shared/snapshots.ts'
 import { seedSteps } from './seed.ts'
 
 /** Not for ever: a stick that is plugged into a node at work must not replace its key. */
@@ -38,10 +38,10 @@ async function importSeed(): Promise<boolean> {
   return results.some(({ status }) => status === 'changed')
 }
 
-/** A stick boots on other CPUs than the one that its image was made on. */
+/** An image was made on another CPU, or in a chroot that gave it no snapshot. */
 async function renewSnapshot(): Promise<void> {
   const starter = { node: process.execPath, script: readFileSync(START_SCRIPT, 'utf8') }
-  if (await isStampCurrent('colibri-mcp', starter)) return
+  if (existsSync(snapshotPath('colibri-mcp')) && (await isStampCurrent('colibri-mcp', starter))) return
   await withHostLock(async () => isNode() && makeSnapshot('colibri-mcp', starter))
 }
 

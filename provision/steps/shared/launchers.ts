@@ -1,6 +1,7 @@
 // The small scripts in /usr/local/bin that start the runtime's programs.
 
 import { basename } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { messageOf } from '../../../runtime/shared/errors.ts'
 import {
   ACCOUNT,
@@ -14,7 +15,6 @@ import {
 } from '../../../runtime/shared/names.ts'
 import { isForeignProgram } from '../../../runtime/shared/system.ts'
 import { quote } from '../../../runtime/shared/text.ts'
-import { waitUntil } from '../../../runtime/shared/timeout.ts'
 import { permissionChanges, programChanges, ROOT, removalChanges } from '../../engine/file-changes.ts'
 import { linkTarget, makeLink, readIfThere, remove, statIfThere, writeWhole } from '../../engine/files.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
@@ -61,7 +61,7 @@ function oldLoaderRemoval(): Change[] {
   if (files.length === 0 || launchers.some((path) => STARTS_OLD_LOADER.test(launcherText(path)))) return []
   const apply = async (): Promise<void> => {
     // A call may have read the old launcher just before it was replaced.
-    await waitUntil(CALL_START_MS, async () => false)
+    await sleep(CALL_START_MS)
     for (const path of files) remove(path)
   }
   return [{ summary: `remove the loader of release 0.1.0: ${files.join(', ')}`, minor: true, apply }]

@@ -1,7 +1,8 @@
 // The runtime's programs, their startup snapshots, and the Node that runs them.
 
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { dirname } from 'node:path'
+import { namesIn } from '../../../runtime/shared/files.ts'
 import { RUNTIME_DIR, SYSTEM_PATH } from '../../../runtime/shared/names.ts'
 import { commandLine } from '../../../runtime/shared/text.ts'
 import { runtimeFile } from '../../build/bundles.ts'
@@ -14,7 +15,6 @@ import { template } from '../../host/kit.ts'
 import { NODE_COPY, type NodeBinary, runtimeNode } from '../../host/node-binary.ts'
 import { bundlePath, isStampCurrent, makeSnapshot, START_SCRIPT, snapshotPath, stampPath } from './snapshots.ts'
 
-const namesIn = (folder: string): string[] => (existsSync(folder) ? readdirSync(folder) : [])
 const runtimeFiles = (): string[] => namesIn(RUNTIME_DIR).map((name) => `${RUNTIME_DIR}/${name}`)
 
 /** The loader and the code caches of release 0.1.0. */

@@ -85,7 +85,7 @@ const MEGABYTE = 2 ** 20
 const PCI_VENDORS: Record<string, string> = { '10de': 'NVIDIA', '1002': 'AMD', '8086': 'Intel' }
 
 /** Null where it can't be told. An empty list means that the bus was read, and has none. */
-export function findGpus(): Promise<Gpu[] | null> {
+function findGpus(): Promise<Gpu[] | null> {
   return isFreeBsd() ? freebsdGpus() : linuxGpus()
 }
 
@@ -139,7 +139,7 @@ export interface Storage {
   rootOnUsb: boolean
 }
 
-export function findDisks(): Promise<Storage> {
+function findDisks(): Promise<Storage> {
   return isFreeBsd() ? freebsdDisks() : linuxDisks()
 }
 

@@ -48,11 +48,16 @@ test('an image without a key boots beside a seed, and its agent reaches the hive
     const blind = await node.run("unshare -m sh -c 'umount -l /sys && colibri-bridge node --seed /dev/loop*'")
     expect([blind.code, blind.stdout + blind.stderr]).toEqual([1, expect.stringContaining('/sys is not mounted')])
   })
-  // As if the image had been made on another CPU.
+  const bootInBackground = () =>
+    withLoop(node, '/root/stick.img', () => node.sh('/usr/local/lib/colibri/import-seed --wait true'))
+  expect(await node.sh('ls /usr/local/lib/colibri')).not.toContain('colibri-mcp.snapshot')
+  await bootInBackground()
+  expect(await node.sh('ls /usr/local/lib/colibri')).toContain('colibri-mcp.snapshot')
+  // As on another CPU.
   await node.sh("echo 'flags: other' >>/usr/local/lib/colibri/colibri-mcp.stamp")
   const runtime = async () => (await joinHive(node, '--check')).step('runtime').status
   expect(await runtime()).toBe('pending')
-  await withLoop(node, '/root/stick.img', () => node.sh('/usr/local/lib/colibri/import-seed --wait true'))
+  await bootInBackground()
   expect(await runtime()).toBe('ok')
   expect(await node.sh(`cd ${SSH_DIR} && stat -c '%n %U %a' . *`)).toBe(
     '. colibri 700\nconfig colibri 600\nknown_hosts colibri 600\nmother-mcp colibri 600',
