@@ -84,6 +84,20 @@ test.runIf(hasPenalties)("a penalty on mother's own address is named, with no lo
   expect(run.check('ssh-login').summary).toMatch(/sshd blocks 127.0.0.1 .*PerSourcePenalties/)
   await pasteAndWait({ host }, run.check('ssh-login').fix)
   expect((await doctor(host)).ok).toBe(true)
+
+  // The address is exempt now, so another drop has another cause.
+  await host.write('/etc/hosts.deny', 'ALL: 127.0.0.1\n')
+  expect((await doctor(host)).check('ssh-login')).toMatchObject({
+    status: 'fail',
+    advice: expect.stringContaining('hosts.deny'),
+  })
+})
+
+test('a journal that is slow to read only warns', async () => {
+  const host = await hostForTest('mother')
+  await standIn(host, 'journalctl', 'sleep 1000')
+  const run = await doctor(host)
+  expect([run.ok, run.having('warn')], run.output).toEqual([true, ['penalties']])
 })
 
 test("both doctors name fail2ban's ban, and the printed command lifts it", async () => {

@@ -16,9 +16,10 @@ test.each([
   ['colibri-bridge mother --address mother --check', 3],
   ['colibri-bridge --check mother', 2],
   ['colibri-bridge mother --seed --check', 2],
+  ['colibri-bridge mother --seed -h', 2],
   ['colibri-bridge mother --chec', 2],
   ['npm exec zx provision/mother.ts --check', 2],
-])('`%s` does not lose --check', async (command, code) => {
+])('`%s` loses no flag', async (command, code) => {
   const before = await filesOf(host)
   const run = await host.run(command)
   expect(run.code, run.stderr).toBe(code)

@@ -104,6 +104,13 @@ test('from= and an expiry hold, and can be changed', async () => {
   expect((await connect(cat)).code).toBe(0)
 })
 
+test('a limit that cannot be written to the line is not recorded either', async () => {
+  await host.sh('echo Nonsense >/etc/ssh/sshd_config.d/broken.conf')
+  const { code } = await host.run('colibri-bridge keys limit bee --allow-from 10.9.9.9')
+  await host.sh('rm /etc/ssh/sshd_config.d/broken.conf')
+  expect([code, await host.sql("SELECT from_pattern FROM hive_keys WHERE name = 'bee'")]).toEqual([1, ''])
+})
+
 test('after rotate the old shared key works until it is revoked', async () => {
   const old = await stick('seed')
   await on.keys(`limit '${await on.fingerprintIn('seed')}' --allow-from 127.0.0.1`)
