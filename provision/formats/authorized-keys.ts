@@ -57,6 +57,11 @@ export function bridgeArguments(line: KeyLine): string | undefined {
   return program === FORCED_COMMAND && optionOf(line, 'cert-authority') === undefined ? args.join(' ') : undefined
 }
 
+/** The `from=` ranges of a key's lines, as one list. Undefined if they have none. */
+export function rangesOf(copies: KeyLine[]): string | undefined {
+  return [...new Set(copies.flatMap((line) => optionOf(line, 'from') ?? []))].join(',') || undefined
+}
+
 /** sshd reads YYYYMMDD[HHMM[SS]] in its own zone, or in UTC with a Z. Any other time voids the line, as if long past. */
 export function expiryOf(line: KeyLine): Date | undefined {
   const text = optionOf(line, 'expiry-time')
@@ -98,10 +103,7 @@ export function withGrants(
 function confinedLine(grant: Grant, copies: KeyLine[]): string {
   const [first] = copies
   const main = copies.find((line) => bridgeArguments(line) !== undefined) ?? first
-  const ranges = new Set(
-    grant.overrides?.includes('from') ? [] : copies.flatMap((line) => optionOf(line, 'from') ?? []),
-  )
-  const from = [...ranges].join(',') || grant.from
+  const from = rangesOf(grant.overrides?.includes('from') ? [] : copies) ?? grant.from
   const isOverridden = (option: string): boolean =>
     /^expiry-time=/i.test(option) && !!grant.overrides?.includes('expiry-time')
   const restrictions = main?.options.filter((option) => RESTRICTION.test(option) && !isOverridden(option)) ?? []

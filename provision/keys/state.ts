@@ -4,7 +4,7 @@ import { callerArguments } from '../../runtime/bridge/caller.ts'
 import { HOSTNAME_PATTERN } from '../../runtime/bridge/values.ts'
 import { FORCED_COMMAND } from '../../runtime/shared/names.ts'
 import type { Grant, KeyLine } from '../formats/authorized-keys.ts'
-import { bridgeArguments, commentedOutKeys, expiryOf, optionOf } from '../formats/authorized-keys.ts'
+import { bridgeArguments, commentedOutKeys, expiryOf, rangesOf } from '../formats/authorized-keys.ts'
 import type { PublicKey } from '../formats/public-key.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import type { KeyPair } from './key-pair.ts'
@@ -60,7 +60,7 @@ export function keyState(records: KeyRecord[], rest: Omit<KeyState, 'keys'>, now
     // The line has the table's time too, cut to the second.
     const isEarlier = written && written.getTime() + 1000 <= (record.expiresAt?.getTime() ?? Infinity)
     const expiresAt = (isEarlier ? written : record.expiresAt) ?? null
-    const fromPattern = (lines[0] && optionOf(lines[0], 'from')) ?? record.fromPattern ?? null
+    const fromPattern = rangesOf(lines) ?? record.fromPattern ?? null
     let status: Key['status'] = expiresAt && expiresAt <= now ? 'expired' : 'live'
     if (commentedOut.has(record.publicKey.base64)) status = 'disabled'
     if (record.revokedAt) status = 'revoked'

@@ -22,6 +22,7 @@ test.each([
     { status: 'live', expiresAt: soon, fromPattern: '10.*' },
   ],
   ['a range in the line wins', { fromPattern: '10.*' }, line(',from="::1"'), { fromPattern: '::1' }],
+  ['the ranges of two lines add up', {}, line(',from="::1"') + line(',from="10.*"'), { fromPattern: '::1,10.*' }],
   ['an earlier end in the line wins', { expiresAt: later }, line(',expiry-time="20270201Z"'), { expiresAt: soon }],
   ['a later end in the line does not', { expiresAt: past }, line(',expiry-time="20280101Z"'), { status: 'expired' }],
   ['a time that sshd cannot read', {}, line(',expiry-time="never"'), { status: 'expired' }],
