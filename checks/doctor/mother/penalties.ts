@@ -16,6 +16,8 @@ import type { MotherHost } from './context.ts'
 const RECENT_MS = 3_600_000
 /** sshd logs each call that it drops, and not when the penalty ends. A node tries again within this time. */
 const CURRENT_MS = 60_000
+/** Well within the time for all checks, whose end would count as a failure. */
+const READ_MS = 2500
 const CAUSE =
   'A stick with a revoked or unknown key does that to every node behind its address. Unplug it or seed it again.'
 
@@ -25,9 +27,9 @@ export const penalties: Check<MotherHost> = {
   title: "neither sshd nor fail2ban blocks a node's address",
   needs: ['sshd', 'authorized-key'],
   async run(host) {
-    const read = await Promise.all([readSshdLog(), fail2banBans()]).catch((error) =>
-      error instanceof Timeout ? error : Promise.reject(error),
-    )
+    const read = await host
+      .withTimeout(READ_MS, Promise.all([readSshdLog(), fail2banBans()]))
+      .catch((error) => (error instanceof Timeout ? error : Promise.reject(error)))
     // A large journal on a slow disk harms no node.
     if (read instanceof Timeout)
       return {

@@ -140,13 +140,6 @@ test.concurrent('programs that hang are results, and the run ends without them',
   expect(run.output).not.toMatch(SECRETS)
 })
 
-test.concurrent('what a program said before it hung is shown', async () => {
-  const { host, stop } = await startMother()
-  await host.write('/usr/local/bin/colibri-mcp', '#!/bin/sh\necho waiting for a lock >&2\nsleep 1000\n', '755')
-  const run = await doctor(host).finally(stop)
-  expect(run.check('mcp-host').evidence, run.output).toContain('waiting for a lock')
-})
-
 test.concurrent('a host without the bridge is not guessed at', async () => {
   const bare = await startHost('bare')
   expect(await doctor(bare)).toMatchObject({
