@@ -86,10 +86,12 @@ test.runIf(hasPenalties)("a penalty on mother's own address is named, with no lo
   expect((await doctor(host)).ok).toBe(true)
 
   // The address is exempt now, so another drop has another cause.
-  await host.write('/etc/hosts.deny', 'ALL: 127.0.0.1\n')
+  await host.write('/etc/ssh/sshd_config.d/one.conf', 'MaxStartups 1\n')
+  await reloadSshd(host)
+  await host.sh('socat -u TCP:127.0.0.1:22 - >/root/banner 2>&1 & until [ -s /root/banner ]; do sleep 0.02; done')
   expect((await doctor(host)).check('ssh-login')).toMatchObject({
     status: 'fail',
-    advice: expect.stringContaining('hosts.deny'),
+    advice: expect.stringContaining('MaxStartups'),
   })
 })
 
