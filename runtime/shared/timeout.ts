@@ -7,40 +7,45 @@ const MAX_SLOWNESS = 30
 
 export class Timeout extends Error {}
 
+/** The timeouts that run, each with the worst slowness seen in its time. So none ends before a shorter one inside it. */
+const running = new Set<{ slowness: number }>()
+
 /**
- * Rejects with a Timeout when `work` takes over `ms`, stretched by how slow this host is at that moment. The host is
- * timed only once `ms` is up. `otherSlowness` is for work that waits for another host.
+ * Rejects with a Timeout when `work` takes over `ms`, stretched by how slow this host is. The host is timed only once a
+ * timeout is up. `otherSlowness` is for work that waits for another host.
  */
 export function withTimeout<Value>(ms: number, work: Promise<Value>, otherSlowness = (): number => 1): Promise<Value> {
   const start = performance.now()
+  const seen = { slowness: 1 }
+  running.add(seen)
   let timer: NodeJS.Timeout | undefined
-  let isSettled = false
   const expired = new Promise<never>((_, reject) => {
     const check = async (): Promise<void> => {
-      const slowness = Math.min(MAX_SLOWNESS, Math.max(await measureSlowness(), otherSlowness(), 1))
+      await measureSlowness()
+      const allowed = ms * Math.min(MAX_SLOWNESS, Math.max(seen.slowness, otherSlowness()))
       const elapsed = performance.now() - start
-      if (elapsed >= ms * slowness) reject(new Timeout(`no answer within ${Math.floor(elapsed / 500) / 2} s`))
-      else if (!isSettled) timer = setTimeout(check, Math.min(ms, ms * slowness - elapsed))
+      if (elapsed >= allowed) reject(new Timeout(`no answer within ${Math.floor(elapsed / 500) / 2} s`))
+      else if (running.has(seen)) timer = setTimeout(check, Math.min(ms, allowed - elapsed))
     }
     timer = setTimeout(check, ms)
   })
   return Promise.race([work, expired]).finally(() => {
-    isSettled = true
+    running.delete(seen)
     clearTimeout(timer)
   })
 }
 
 /** Timeouts that run out together share one measurement, so as not to load the host further. */
-let measuring: Promise<number> | undefined
+let measuring: Promise<void> | undefined
 
-function measureSlowness(): Promise<number> {
-  measuring ??= new Promise<number>((resolve) => {
-    const start = performance.now()
+function measureSlowness(): Promise<void> {
+  const start = performance.now()
+  measuring ??= new Promise((resolve) => {
     const options = { stdio: 'ignore', env: {}, cwd: '/', timeout: USUAL_START_MS * MAX_SLOWNESS } as const
-    const done = (): void => resolve((performance.now() - start) / USUAL_START_MS)
-    spawn(process.execPath, ['-e', '0'], options).on('exit', done).on('error', done)
-  }).finally(() => {
+    spawn(process.execPath, ['-e', '0'], options).on('exit', resolve).on('error', resolve)
+  }).then(() => {
     measuring = undefined
+    for (const seen of running) seen.slowness = Math.max(seen.slowness, (performance.now() - start) / USUAL_START_MS)
   })
   return measuring
 }
