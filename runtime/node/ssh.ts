@@ -6,6 +6,7 @@ import type { ServerEntry } from '../mcp/registry.ts'
 import { codeOf } from '../shared/errors.ts'
 import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, NODE_KEY } from '../shared/names.ts'
 import { describeEnding, type Output, runProcess } from '../shared/process.ts'
+import { canAccess } from '../shared/system.ts'
 import { withBackOff } from './back-off.ts'
 import {
   CallFailure,
@@ -56,12 +57,7 @@ export function guardOptions({ code, stdout }: Output): string[] {
 /** ssh gives up where it cannot make its control socket, as on a read-only disk. */
 function socketOptions(config: string): string[] {
   const socket = /^controlpath (.*)$/im.exec(config)?.[1]
-  try {
-    if (socket) accessSync(dirname(socket), constants.W_OK)
-    return []
-  } catch {
-    return ['-o', 'ControlMaster=no']
-  }
+  return !socket || canAccess(dirname(socket), constants.W_OK) ? [] : ['-o', 'ControlMaster=no']
 }
 
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */

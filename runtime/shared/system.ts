@@ -23,7 +23,7 @@ export function findProgram(name: string): string | undefined {
   return folders.map((folder) => join(folder, name)).find((path) => canAccess(path, constants.X_OK))
 }
 
-function canAccess(path: string, mode: number): boolean {
+export function canAccess(path: string, mode: number): boolean {
   try {
     accessSync(path, mode)
     return true

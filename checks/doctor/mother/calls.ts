@@ -5,8 +5,8 @@ import { readSshdPolicy } from '../../../provision/sshd/policy.ts'
 import { localEndpoint, localSshdSettings } from '../../../provision/sshd/settings.ts'
 import { forcedCommandStep } from '../../../provision/steps/shared/launchers.ts'
 import {
-  capabilitiesIn,
-  failureOf,
+  requireRatedNode,
+  requireStoredReport,
   SAMPLE_REGISTRATION,
   SAMPLE_REPORT,
 } from '../../../provision/steps/shared/samples.ts'
@@ -147,16 +147,15 @@ export const roundTrip: Check<MotherHost> = {
       call('report-task-cost', SAMPLE_REPORT),
     ])
     try {
-      if (!capabilitiesIn(registration).inference_tier) throw new Error('the sample node got no capabilities')
+      requireRatedNode(registration)
     } catch (error) {
       return refusedByDatabase(host, 'a registration over SSH fails', quoted(messageOf(error)), 'hive_nodes')
     }
-    if (report.code === 0 && report.stdout === 'INSERT 0 1\n') return PASS
-    return refusedByDatabase(
-      host,
-      'a cost report over SSH fails',
-      quoted(failureOf('report-task-cost', report).message),
-      'task_costs',
-    )
+    try {
+      requireStoredReport(report)
+    } catch (error) {
+      return refusedByDatabase(host, 'a cost report over SSH fails', quoted(messageOf(error)), 'task_costs')
+    }
+    return PASS
   },
 }

@@ -87,12 +87,8 @@ export const agentCall: Check<NodeHost> = {
   async run(host) {
     const session = await host.callThrough('none', '', LIST_TOOLS)
     if (offersRegistration(session)) return PASS
-    return {
-      status: 'fail',
-      summary: `over a new connection, the registry's ssh command ${session.code === 0 ? 'offers no node_register' : describeEnding(session)}`,
-      evidence: quoted(session.stdout + session.stderr),
-      ...askMother(),
-    }
+    const fault = session.code === 0 ? 'offers no node_register' : describeEnding(session)
+    return failure(`over a new connection, the registry's ssh command ${fault}`, session)
   },
 }
 

@@ -32,7 +32,8 @@ export const isSsh = ({ command }: ServerEntry): boolean => basename(command) ==
 
 /** The registry's way to mother, up to the destination, and what it then `sends`. For one that is not ssh, the heartbeat's. */
 export function sshCommand(): ServerEntry & { args: string[]; sends: string } {
-  const entry: ServerEntry = isSsh(motherEntry()) ? motherEntry() : MOTHER_ENTRY
+  const listed = motherEntry()
+  const entry: ServerEntry = isSsh(listed) ? listed : MOTHER_ENTRY
   const words = entry.args ?? []
   const afterHost = words.findIndex((word) => /^(\S+@)?mother$/.test(word)) + 1
   // ssh takes options after the destination too.

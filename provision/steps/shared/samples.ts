@@ -38,7 +38,15 @@ export function capabilitiesIn(reply: Output): Record<string, unknown> {
   }
 }
 
-export function failureOf(command: string, { stdout, stderr, ...ending }: Output): Error {
+export function requireRatedNode(reply: Output): void {
+  if (!capabilitiesIn(reply).inference_tier) throw new Error('the sample node got no capabilities')
+}
+
+export function requireStoredReport(reply: Output): void {
+  if (reply.code !== 0 || reply.stdout !== 'INSERT 0 1\n') throw failureOf('report-task-cost', reply)
+}
+
+function failureOf(command: string, { stdout, stderr, ...ending }: Output): Error {
   const said = `${stdout}\n${stderr}`.trim()
   const cause =
     replyIn(said)?.error?.message ?? (said.slice(-500) || `it printed nothing, and ${describeEnding(ending)}`)
@@ -51,6 +59,6 @@ export async function trySamples(call: Call): Promise<void> {
     call('', SAMPLE_REGISTRATION),
     call('report-task-cost', SAMPLE_REPORT),
   ])
-  if (!capabilitiesIn(registration).inference_tier) throw new Error('the node got no capabilities')
-  if (report.code !== 0 || report.stdout !== 'INSERT 0 1\n') throw failureOf('report-task-cost', report)
+  requireRatedNode(registration)
+  requireStoredReport(report)
 }

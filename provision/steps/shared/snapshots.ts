@@ -56,7 +56,11 @@ export async function makeSnapshot(program: string, starter: Starter): Promise<v
     rmSync(folder, { recursive: true })
   }
   const library = (await run(node, '-p', FIND_LIBRARY)).stdout.trim() || node
+  let stamp = await stampOf(program, starter, library)
   // In a chroot without /proc the CPU is unknown, and no call could use the snapshot.
-  if ((await stampOf(program, starter, library)).code !== 0) remove(snapshotPath(program))
-  writeWhole(stampPath(program), (await stampOf(program, starter, library)).stdout, { ...ROOT, mode: 0o644 })
+  if (stamp.code !== 0) {
+    remove(snapshotPath(program))
+    stamp = await stampOf(program, starter, library)
+  }
+  writeWhole(stampPath(program), stamp.stdout, { ...ROOT, mode: 0o644 })
 }
