@@ -163,8 +163,10 @@ test("on FreeBSD's stand-in, with no bash and no sudo, it finds and fixes", asyn
 test('a mother that is short of CPU is healthy, though its checks take longer than their timeouts', async () => {
   const slow = await hostForTest('mother')
   // Node and PostgreSQL run for a twentieth of the time. sshd's sandbox does not survive being stopped.
-  const signal = (name) => `pkill -${name} -x 'node|postgres'`
-  const throttled = `throttled() { "$@" & while kill -0 $! 2>&-; do ${signal('STOP')}; sleep 0.4; ${signal('CONT')}; sleep 0.02; done; wait $!; }`
+  // The same pids go on again: one that was stopped between fork and exec has another name by then.
+  const stopAndGo =
+    "pids=$(pgrep -x 'node|postgres'); kill -STOP $pids 2>&-; sleep 0.4; kill -CONT $pids 2>&-; sleep 0.02"
+  const throttled = `throttled() { "$@" & while kill -0 $! 2>&-; do ${stopAndGo}; done; wait $!; }`
   const run = await doctor(slow, '', `${throttled}; throttled`)
   expect(run, run.output).toMatchObject({ code: 0, ok: true })
 })
