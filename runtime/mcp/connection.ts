@@ -1,5 +1,6 @@
 // The client side: a session with an MCP server that runs as a child process.
 
+import { basename } from 'node:path'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { ReadBuffer, serializeMessage } from '@modelcontextprotocol/sdk/shared/stdio.js'
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
@@ -29,7 +30,9 @@ class ChildTransport implements Transport {
 
   constructor({ command, args, env }: ServerEntry) {
     const inherited = Object.fromEntries(INHERITED_VARIABLES.map((name) => [name, process.env[name]]))
-    this.server = new Supervised(command, args ?? [], { env: { ...inherited, ...env } })
+    // What ssh leaves behind is a multiplexed connection, which others share.
+    const withDescendants = basename(command) !== 'ssh'
+    this.server = new Supervised(command, args ?? [], { env: { ...inherited, ...env }, withDescendants })
     void this.server.ended.then(() => this.onclose?.())
     this.server.child.stderr?.setEncoding('utf8').on('data', (text: string) => {
       this.stderr = (this.stderr + text).slice(-STDERR_KEPT)

@@ -20,7 +20,10 @@ export async function serveMcp(toolbox: Toolbox): Promise<void> {
   const otherRequests = new Set<unknown>()
   let onAnswer = (): void => {}
   const waitWhile = async (busy: () => boolean): Promise<void> => {
+    // Only a write tells that the caller is gone. JSON allows a space ahead of the next message.
+    const check = setInterval(() => process.stdout.write(' '), LISTENER_CHECK_MS)
     while (busy()) await new Promise<void>((resolve) => (onAnswer = resolve))
+    clearInterval(check)
   }
   const settle = (id: unknown): void => {
     if (builtInCalls.delete(id) || otherRequests.delete(id)) onAnswer()
@@ -55,10 +58,7 @@ export async function serveMcp(toolbox: Toolbox): Promise<void> {
     }
     transport.onmessage?.(request as JSONRPCMessage)
   }
-  // Only a write tells a caller that is gone from one that closed stdin early. JSON allows a space ahead of the next message.
-  const check = setInterval(() => process.stdout.write(' '), LISTENER_CHECK_MS)
   await waitWhile(() => builtInCalls.size + otherRequests.size > 0)
-  clearInterval(check)
   await toolbox.close()
 }
 

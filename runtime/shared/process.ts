@@ -1,11 +1,14 @@
 // Runs other programs for the runtime, which has no zx. A program may be missing, hang or flood.
-import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process'
+import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
+import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { messageOf } from './errors.ts'
 import { withTimeout } from './timeout.ts'
 
 const MAX_OUTPUT_BYTES = 512 * 1024
 const GRACE_MS = 500
+const MAX_GENERATIONS = 20
 
 /** How a program ended. It has one of these fields. */
 export interface Ending {
@@ -30,11 +33,73 @@ export function describeEnding({ code, signal, startError, stopped }: Ending): s
 
 /** Signals a program that was started `detached`, and its children. */
 export function signalGroup(child: ChildProcess | undefined, signal: NodeJS.Signals): void {
+  if (child?.pid && child.exitCode === null && child.signalCode === null) trySignal(-child.pid, signal)
+}
+
+function trySignal(pid: number, signal: NodeJS.Signals): void {
   try {
-    if (child?.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, signal)
+    process.kill(pid, signal)
   } catch {
     // It has just ended, or has become root's through sudo.
   }
+}
+
+interface ProcessRow {
+  pid: number
+  parent: number
+  session: number
+  environment: string
+}
+
+function listProcesses(): ProcessRow[] {
+  if (!existsSync('/proc/self/environ')) {
+    // FreeBSD has no /proc. Its -e adds the environment to the command.
+    const args = ['-A', '-eww', ...['pid=', 'ppid=', 'sid=', 'command='].flatMap((column) => ['-o', column])]
+    const { stdout } = spawnSync('/bin/ps', args, { encoding: 'utf8', env: {}, maxBuffer: Infinity })
+    return [...(stdout ?? '').matchAll(/^ *(\d+) +(\d+) +(\d+) (.*)/gm)].map(([, pid, parent, session, rest = '']) => ({
+      pid: Number(pid),
+      parent: Number(parent),
+      session: Number(session),
+      environment: rest,
+    }))
+  }
+  const read = (pid: number, name: string): string => {
+    try {
+      return readFileSync(`/proc/${pid}/${name}`, 'latin1')
+    } catch {
+      return ''
+    }
+  }
+  return readdirSync('/proc')
+    .map(Number)
+    .filter(Boolean)
+    .map((pid) => {
+      const [, parent, , session] = read(pid, 'stat').split(') ').at(-1)?.split(' ') ?? []
+      return { pid, parent: Number(parent), session: Number(session), environment: read(pid, 'environ') }
+    })
+}
+
+/** Browsers and daemons leave their parent's session, but keep the mark in their environment. */
+function killDescendants(leader: number, mark: string): void {
+  const family = new Set<number>()
+  // Stopped first, so that none starts another, or loses the parent that it is found by.
+  for (let round = 0; round < MAX_GENERATIONS; round++) {
+    const found = listProcesses().filter(
+      ({ pid, parent, session, environment }) =>
+        !family.has(pid) && (session === leader || family.has(parent) || environment.includes(mark)),
+    )
+    if (found.length === 0) break
+    for (const { pid } of found) {
+      family.add(pid)
+      trySignal(pid, 'SIGSTOP')
+    }
+  }
+  for (const pid of family) trySignal(pid, 'SIGKILL')
+}
+
+interface SuperviseOptions extends SpawnOptions {
+  /** All that the program started ends with it, however it ends. */
+  withDescendants?: boolean
 }
 
 /** A program in a process group of its own, which ends with this process at the latest. */
@@ -46,17 +111,23 @@ export class Supervised {
   ending: Ending | undefined
   private end: (ending: Ending) => void = () => {}
 
-  constructor(program: string, args: string[], options: SpawnOptions = {}) {
+  constructor(program: string, args: string[], { withDescendants, ...options }: SuperviseOptions = {}) {
+    const mark = withDescendants && randomUUID()
+    if (mark) options.env = { ...(options.env ?? process.env), COLIBRI_PROCESS_MARK: mark }
     const child = spawn(program, args, { ...options, detached: true })
-    const kill = (): void => signalGroup(child, 'SIGKILL')
+    const kill = (): void => {
+      if (mark && child.pid) killDescendants(child.pid, mark)
+      signalGroup(child, 'SIGKILL')
+    }
     process.setMaxListeners(0).on('exit', kill)
     this.child = child
     this.ended = new Promise((resolve) => {
       this.end = (ending) => {
-        this.ending ??= ending
+        if (this.ending) return
+        this.ending = ending
         process.off('exit', kill)
         kill()
-        resolve(this.ending)
+        resolve(ending)
       }
     })
     child.stdin?.on('error', () => {})

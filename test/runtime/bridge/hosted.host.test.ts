@@ -83,6 +83,37 @@ test('calls that hang hold up no registration, and end with their caller', async
   await expect.poll(async () => (await host.run('pgrep -u colibri -a')).stdout, { timeout: 20_000 }).toBe('')
 })
 
+/** Children that ignore SIGTERM: in the server's group, in a group or a session of their own, and orphans of each. */
+const CHILDREN = `trap '' TERM HUP; sleep 701 & setsid env -i sleep 702 & (setsid sleep 703 &); (env -i timeout 999 sleep 704 &)`
+const childCount = async () => Number((await host.run('pgrep -cu colibri -xf "sleep 70."')).stdout)
+const signalBridge = (signal) => host.sh(`kill -${signal} $(pgrep -u colibri -f 'colibri-mcp-ssh[.]cjs')`)
+
+test.each([
+  ['SIGTERM to the bridge', () => signalBridge('TERM')],
+  ['SIGHUP to the bridge', () => signalBridge('HUP')],
+  ['the loss of the caller', () => host.sh(`${caller.ssh} -O exit mother`)],
+])('a server and all its children end on %s', async (_, end) => {
+  await setRegistry({ parent: sh(`${CHILDREN}; exec ${small().command} hang`) })
+  const ssh = host.spawn(`exec ${caller.ssh} mother`)
+  // The second call waits for the first, which has its id. So the bridge is not reading.
+  ssh.stdin.write(toolCall('hang', {}).repeat(2))
+  await expect.poll(childCount, { timeout: 30_000 }).toBe(4)
+  await end()
+  await expect
+    .poll(async () => (await host.run('pgrep -u colibri -a')).stdout, { timeout: 30_000 })
+    .not.toMatch(/sleep|small/)
+})
+
+test('the children of a server that crashes end while the session goes on', async () => {
+  await setRegistry({ parent: sh(`${CHILDREN.replace('env -i', '')}; exec ${small().command} die`) })
+  const session = await caller.session()
+  await session.listTools()
+  await expect.poll(childCount, { timeout: 30_000 }).toBe(4)
+  await expect(session.callTool({ name: 'die' })).rejects.toThrow('the server exited with code 9')
+  await expect.poll(childCount, { timeout: 30_000 }).toBe(0)
+  await session.close()
+})
+
 test('the built-in tool wins a name clash, then the earlier server; one that died is started again', async () => {
   await setRegistry({ first: small('node_register', 'both', 'die'), second: small('both') })
   const session = await caller.session()
