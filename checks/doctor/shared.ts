@@ -8,7 +8,7 @@ import { findAccount, pathAndParents, permits, WRITE } from '../../provision/hos
 import { kitCommand } from '../../provision/host/kit.ts'
 import { versionIfFit } from '../../provision/host/node-binary.ts'
 import { type TailscaleStatus, tailscaleStatus } from '../../provision/host/tailscale.ts'
-import { nodeOfLauncher } from '../../provision/steps/shared/launchers.ts'
+import { nodeOfLauncher, ownMcpHost } from '../../provision/steps/shared/launchers.ts'
 import { DamagedRegistry } from '../../provision/steps/shared/registry.ts'
 import { messageOf } from '../../runtime/shared/errors.ts'
 import { STICKY } from '../../runtime/shared/files.ts'
@@ -69,13 +69,13 @@ export async function inspectRegistry(steps: Step[]): Promise<Finding> {
   }
 }
 
-/** FreeBSD has no jq, and every mother has Node. */
-const DROP_SERVERS =
-  'const [, f, ...names] = process.argv, r = JSON.parse(fs.readFileSync(f, "utf8").trim()); fs.cpSync(f, f + ".bak"); ' +
-  'for (const n of names) delete r.servers[n]; fs.writeFileSync(f, JSON.stringify(r, null, 2) + "\\n")'
-
 export function dropServersCommand(names: string[]): string {
-  return commandLine(process.execPath, '-e', DROP_SERVERS, '--', REGISTRY, ...names)
+  return commandLine(
+    ownMcpHost(),
+    'remove-server',
+    ...(names.some((name) => name.startsWith('-')) ? ['--'] : []),
+    ...names,
+  )
 }
 
 export const TAILSCALE_SSH_OFF = 'tailscale set --ssh=false'

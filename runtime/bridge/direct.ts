@@ -24,15 +24,16 @@ export async function serveDirect(tool: Tool): Promise<boolean> {
     if (request.id === undefined) continue
     inSession ||= request.method !== 'tools/call'
     try {
-      send({ jsonrpc: '2.0', id: request.id, result: await answer(tool, request) })
+      await send({ jsonrpc: '2.0', id: request.id, result: await answer(tool, request) })
     } catch (error) {
-      send(errorReply(request.id, error))
+      await send(errorReply(request.id, error))
       // Newer clients open with a method that we lack, and then fall back.
       failed ||= request.method !== 'server/discover'
     }
     answered = true
   }
-  if (!answered && !failed) send(errorReply(null, new RpcError(RPC.invalidRequest, 'there is no request on stdin')))
+  if (!answered && !failed)
+    await send(errorReply(null, new RpcError(RPC.invalidRequest, 'there is no request on stdin')))
   return answered && !failed
 }
 

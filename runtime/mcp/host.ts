@@ -1,71 +1,92 @@
+// MCP on stdio, for one caller. Whatever it sends or fails to read waits in the pipe, and not in memory.
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Server } from '@modelcontextprotocol/sdk/server/index.js'
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
-import { isJSONRPCRequest, type JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js'
-import { errorReply, RPC, RpcError } from '../shared/errors.ts'
+import { isJSONRPCRequest } from '@modelcontextprotocol/sdk/types.js'
+import { errorReply, type RequestId, RPC, RpcError } from '../shared/errors.ts'
 import { VERSION } from '../shared/names.ts'
-import { isObject, type Request, readRequests, send } from './json-rpc.ts'
-import { toolCallOf } from './tool.ts'
+import { HOST_CLIENT_NAME } from './hosted.ts'
+import { idIn, isObject, MAX_MESSAGE_BYTES, type Request, readRequests, send } from './json-rpc.ts'
+import { type CallOptions, toolCallOf } from './tool.ts'
 import type { Toolbox } from './toolbox.ts'
-import { HOST_CLIENT_NAME } from './toolbox.ts'
 
-/** Beyond this many calls of built-in tools, reading stops, so that a flood waits in the pipe and not in memory. */
-const MAX_BUILT_IN_CALLS = 16
-/** Other requests may wait for a hosted server that hangs. Past this many they are refused, and so hold up nothing. */
-const MAX_OTHER_REQUESTS = 64
+/** Beyond this much work for built-in tools, reading stops. */
+const BUILT_IN = { calls: 16, bytes: MAX_MESSAGE_BYTES }
+/** Other requests may wait for a server that hangs. Beyond this much they are refused, and so hold up nothing. */
+const RELAYED = { calls: 64, bytes: 8 * MAX_MESSAGE_BYTES }
 const LISTENER_CHECK_MS = 5000
+
+/** It counts until its work is over and its answer is written, also once it is cancelled. */
+interface Pending {
+  limits: typeof RELAYED
+  bytes: number
+  cancel: AbortController
+}
 
 /** Serves MCP on stdio until stdin has closed and every request is answered. */
 export async function serveMcp(toolbox: Toolbox): Promise<void> {
-  const builtInCalls = new Set<unknown>()
-  const otherRequests = new Set<unknown>()
+  const pending = new Map<RequestId | undefined, Pending>()
   let onAnswer = (): void => {}
   const waitWhile = async (busy: () => boolean): Promise<void> => {
+    if (!busy()) return
     // Only a write tells that the caller is gone. JSON allows a space ahead of the next message.
-    const check = setInterval(() => process.stdout.write(' '), LISTENER_CHECK_MS)
+    const check = setInterval(() => process.stdout.writableNeedDrain || process.stdout.write(' '), LISTENER_CHECK_MS)
     while (busy()) await new Promise<void>((resolve) => (onAnswer = resolve))
     clearInterval(check)
   }
-  const settle = (id: unknown): void => {
-    if (builtInCalls.delete(id) || otherRequests.delete(id)) onAnswer()
+  const isFull = (limits: Pending['limits']): boolean => {
+    const calls = [...pending.values()].filter((call) => call.limits === limits)
+    return calls.length >= limits.calls || calls.reduce((sum, { bytes }) => sum + bytes, 0) >= limits.bytes
   }
-  const transport: Transport = {
-    start: async () => {},
-    close: async () => {},
-    async send(message) {
-      send(message)
-      if ('id' in message) settle(message.id)
-    },
+  const follow = async (id: RequestId, call: Pending, result: Promise<object>): Promise<void> => {
+    pending.set(id, call)
+    const reply = await result.then(
+      (result) => ({ jsonrpc: '2.0', id, result }),
+      (error) => errorReply(id, error),
+    )
+    if (!call.cancel.signal.aborted) await send(reply)
+    pending.delete(id)
+    onAnswer()
   }
-  await createServer(toolbox).connect(transport)
+  toolbox.onToolsChanged = () => void send({ jsonrpc: '2.0', method: 'notifications/tools/list_changed' })
+  let askSdk: Awaited<ReturnType<typeof startSdk>> | undefined
 
   for await (const request of readRequests('lines', () => {})) {
-    const { id, method, params } = request
-    if (method === 'notifications/cancelled') settle(params?.requestId)
-    if (id !== undefined) {
-      const isBuiltIn = method === 'tools/call' && toolbox.isBuiltIn(params?.name)
-      const mayHang = !isBuiltIn && method.startsWith('tools/')
-      const refusal = mayHang && otherRequests.size >= MAX_OTHER_REQUESTS ? tooMany() : refusalOf(request)
-      if (refusal) {
-        send(errorReply(id, refusal))
-        if (isOwnClient(request)) break
-        continue
-      }
-      // Scripts do send every request with one id, and each must get its answer.
-      await waitWhile(() => builtInCalls.has(id) || otherRequests.has(id))
-      const pending = mayHang ? otherRequests : builtInCalls
-      await waitWhile(() => builtInCalls.size >= MAX_BUILT_IN_CALLS)
-      pending.add(id)
+    const { id, method, params, json } = request
+    if (id === undefined) {
+      if (method === 'notifications/cancelled')
+        pending.get(idIn(json.fields().params?.fields().requestId))?.cancel.abort()
+      continue
     }
-    transport.onmessage?.(request as JSONRPCMessage)
+    if (isOwnClient(request)) {
+      await send(errorReply(id, new RpcError(RPC.invalidRequest, 'this entry leads back to the bridge')))
+      break
+    }
+    // Scripts do send every request with one id, and expect the answers in order.
+    await waitWhile(() => pending.has(id))
+    if (method !== 'tools/call' && method !== 'tools/list') {
+      askSdk ??= await startSdk()
+      await send({ ...(await askSdk(request)), id })
+      continue
+    }
+    const limits = method === 'tools/call' && !toolbox.relays(params?.name) ? BUILT_IN : RELAYED
+    if (limits === BUILT_IN) await waitWhile(() => isFull(BUILT_IN))
+    // A call that was just cancelled, or answered, gives up its place within a turn.
+    else if (isFull(RELAYED)) await nextTurn()
+    if (isFull(limits)) await send(errorReply(id, tooMany()))
+    else {
+      const call = { limits, bytes: Buffer.byteLength(json.text), cancel: new AbortController() }
+      void follow(id, call, answer(toolbox, request, call.cancel.signal))
+    }
   }
-  await waitWhile(() => builtInCalls.size + otherRequests.size > 0)
+  await waitWhile(() => pending.size > 0)
   await toolbox.close()
 }
 
 function tooMany(): RpcError {
   return new RpcError(
     RPC.invalidRequest,
-    `this session is over the limit of ${MAX_OTHER_REQUESTS} calls to hosted tools at once`,
+    `this session is over the limit of ${RELAYED.calls} calls to hosted tools at once, or of 8 MiB for their requests`,
   )
 }
 
@@ -73,30 +94,32 @@ function isOwnClient({ method, params }: Request): boolean {
   return method === 'initialize' && isObject(params?.clientInfo) && params.clientInfo.name === HOST_CLIENT_NAME
 }
 
-function refusalOf(request: Request): RpcError | undefined {
-  if (isOwnClient(request)) return new RpcError(RPC.invalidRequest, 'this entry leads back to the bridge')
-  // The SDK would drop such a request without an answer.
-  if (!isJSONRPCRequest(request)) return new RpcError(RPC.invalidParams, 'params._meta: is not as MCP defines it')
-  return undefined
+/** It awaits nothing, so that only the text of a request stays in memory while its call waits. */
+async function answer(toolbox: Toolbox, request: Request, signal: AbortSignal): Promise<object> {
+  if (request.method === 'tools/list') return toolbox.list().then((tools) => ({ tools }))
+  const { params } = request.json.fields()
+  const progressToken = params?.fields()._meta?.fields().progressToken
+  const onprogress: CallOptions['onprogress'] = (progress) => {
+    if (progressToken)
+      void send({ jsonrpc: '2.0', method: 'notifications/progress', params: { ...progress, progressToken } })
+  }
+  return toolbox.call(toolCallOf(request.params).name, { params, signal, onprogress })
 }
 
-function createServer(toolbox: Toolbox): Server {
-  const server = new Server(
-    { name: 'colibri-mcp', version: VERSION },
-    { capabilities: { tools: { listChanged: true } } },
-  )
-  toolbox.onLateTools = () => void server.sendToolListChanged()
-  // The typed handlers would answer bad parameters with a dump of the schema's complaints, under the wrong code.
-  server.fallbackRequestHandler = async ({ method, params }, { signal, sendNotification }) => {
-    if (method === 'tools/list') return { tools: await toolbox.list() }
-    if (method !== 'tools/call') throw new RpcError(RPC.methodNotFound, 'Method not found')
-    const { name, args } = toolCallOf(params)
-    const progressToken = params?._meta?.progressToken
-    const onprogress = (progress: { progress: number }): void => {
-      if (progressToken === undefined) return
-      void sendNotification({ method: 'notifications/progress', params: { ...progress, progressToken } })
-    }
-    return (await toolbox.find(name)).call(args, { signal, onprogress })
+/** The SDK's server answers all but the tools' requests, one at a time. Those it would parse, and so change. */
+async function startSdk(): Promise<(request: Request) => Promise<object>> {
+  let onReply = (_: object): void => {}
+  const transport: Transport = { start: async () => {}, close: async () => {}, send: async (reply) => onReply(reply) }
+  const capabilities = { tools: { listChanged: true } }
+  await new Server({ name: 'colibri-mcp', version: VERSION }, { capabilities }).connect(transport)
+  return async ({ method, params }) => {
+    const message = { jsonrpc: '2.0', id: 1, method, params }
+    // The SDK would drop such a request without an answer.
+    if (!isJSONRPCRequest(message))
+      return errorReply(null, new RpcError(RPC.invalidParams, 'params._meta: is not as MCP defines it'))
+    return new Promise((resolve) => {
+      onReply = resolve
+      transport.onmessage?.(message)
+    })
   }
-  return server
 }

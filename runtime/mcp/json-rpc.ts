@@ -1,5 +1,7 @@
 // JSON-RPC on stdio: cutting the input into messages within limits, and reading requests from them.
+import { setFlagsFromString } from 'node:v8'
 import { errorReply, type RequestId, RPC, RpcError } from '../shared/errors.ts'
+import { RawJson, toJson } from './raw-json.ts'
 
 export const MAX_MESSAGE_BYTES = 1024 * 1024
 const MAX_DEPTH = 64
@@ -92,40 +94,60 @@ export function parseFrame({ text, refusal }: Frame): unknown {
 }
 
 export interface Request {
-  jsonrpc: '2.0'
   /** A notification has none. */
-  id?: string | number
+  id?: NonNullable<RequestId>
   method: string
   params?: Record<string, unknown>
+  /** All of it, as it came. */
+  json: RawJson
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value)
 }
 
-export function send(message: object): void {
-  process.stdout.write(`${JSON.stringify(message)}\n`)
+let drained: Promise<void> | undefined
+
+/** Resolves when the caller has caught up with our output. */
+export async function untilCallerReads(): Promise<void> {
+  if (!process.stdout.writableNeedDrain) return
+  drained ??= new Promise((resolve) => process.stdout.once('drain', resolve)).then(() => {
+    drained = undefined
+  })
+  await drained
+}
+
+/** Waits for a caller that is behind. Whoever answers requests must await this, or replies pile up in memory. */
+export async function send(message: object): Promise<void> {
+  while (process.stdout.writableNeedDrain) await untilCallerReads()
+  process.stdout.write(`${toJson(message)}\n`)
 }
 
 /** The well-formed requests and notifications on stdin. Anything else gets its error here, and `onRefused` is told. */
 export async function* readRequests(framing: Framing, onRefused: () => void): AsyncGenerator<Request> {
+  // By default V8 lets garbage grow to three times what is in use. Under a flood of big requests, that is 400 MB.
+  setFlagsFromString('--heap-growing-percent=10')
   for await (const frame of readFrames(process.stdin, framing)) {
     let id = leadingId(frame)
     try {
       const message = parseFrame(frame)
-      if (isObject(message) && isId(message.id)) id = message.id
-      yield toRequest(message)
+      const json = new RawJson(frame.text)
+      id = idIn(json.fields().id) ?? null
+      yield toRequest(message, id, json)
     } catch (error) {
-      send(errorReply(id, error))
       onRefused()
+      await send(errorReply(id, error))
       // After a refusal in mid-message, the rest would pass for new messages. Without the id, a client would wait in vain.
       if (frame.refusal && (framing === 'values' || id === null)) return
     }
   }
 }
 
-function isId(id: unknown): id is string | number {
-  return typeof id === 'string' || Number.isSafeInteger(id)
+/** Undefined for what is no id. An integer keeps every digit. */
+export function idIn(json: RawJson | undefined): Request['id'] {
+  const id = json?.parse()
+  if (typeof id === 'string' || Number.isSafeInteger(id)) return id as string | number
+  return json && /^-?\d{1,40}$/.test(json.text) ? BigInt(json.text) : undefined
 }
 
 function leadingId({ text, refusal }: Frame): RequestId {
@@ -135,13 +157,13 @@ function leadingId({ text, refusal }: Frame): RequestId {
   return id?.[1] ? JSON.parse(id[1]) : null
 }
 
-function toRequest(message: unknown): Request {
+function toRequest(message: unknown, id: RequestId, json: RawJson): Request {
   const invalid = (why: string): RpcError => new RpcError(RPC.invalidRequest, why)
   if (!isObject(message)) throw invalid('a request must be one JSON object')
-  const { jsonrpc, id, method, params } = message
+  const { jsonrpc, method, params } = message
   if (jsonrpc !== '2.0') throw invalid('jsonrpc: must be "2.0"')
   if (typeof method !== 'string') throw invalid('method: must be a string')
-  if (id === undefined ? method === 'tools/call' : !isId(id)) throw invalid('id: must be a string or an integer')
+  if (id === null && ('id' in message || method === 'tools/call')) throw invalid('id: must be a string or an integer')
   if (params != null && !isObject(params)) throw invalid('params: must be an object')
-  return { jsonrpc, method, ...(isId(id) && { id }), ...(isObject(params) && { params }) }
+  return { id: id ?? undefined, method, params: params ?? undefined, json }
 }

@@ -1,6 +1,7 @@
-import { readFileSync } from 'node:fs'
+import { readFileSync, realpathSync, statSync } from 'node:fs'
 import * as z from 'zod'
 import { codeOf, messageOf } from '../shared/errors.ts'
+import { writeAtomically } from '../shared/files.ts'
 import { decodeText, printable } from '../shared/text.ts'
 import { checkFields } from '../shared/validate.ts'
 import { isObject } from './json-rpc.ts'
@@ -43,6 +44,18 @@ export function readRegistry(path: string): Registry {
   return { ...(registry as object), servers }
 }
 
+/** Takes entries out, and gives the path of a copy of the file as it was. Both keep the file's owner and mode. */
+export function removeServers(path: string, names: string[]): string {
+  const registry = readRegistry(path)
+  const unknown = names.find((name) => !Object.hasOwn(registry.servers, name))
+  if (unknown !== undefined) throw new Error(`${path} has no server ${JSON.stringify(unknown)}`)
+  for (const name of names) delete registry.servers[name]
+  const permissions = statSync(path)
+  writeAtomically(`${path}.bak`, readFileSync(path), { permissions })
+  writeAtomically(realpathSync(path), `${JSON.stringify(registry, null, 2)}\n`, { permissions })
+  return `${path}.bak`
+}
+
 /** Throws the reason why an entry must not be started. */
 export function startableEntry(entry: unknown): ServerEntry {
   if (isObject(entry) && 'jail' in entry) throw new Error('it asks for a jail, which this host program cannot provide')
@@ -51,3 +64,5 @@ export function startableEntry(entry: unknown): ServerEntry {
 
 /** Starts the line on stderr that says why a server gave no tools. The doctor looks for it. */
 export const faultLabel = (server: string): string => `colibri-mcp: no tools from ${printable(server)}: `
+/** The same for each flaw in a server's tools. */
+export const flawLabel = (server: string): string => `colibri-mcp: odd tool from ${printable(server)}: `

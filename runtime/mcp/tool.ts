@@ -3,25 +3,30 @@ import * as z from 'zod'
 import { messageOf, RPC, RpcError } from '../shared/errors.ts'
 import { checkFields } from '../shared/validate.ts'
 import { isObject } from './json-rpc.ts'
+import { type RawJson, toJson } from './raw-json.ts'
 
 export type { CallToolResult, ToolDefinition }
 
 export interface CallOptions {
+  /** The params of the call, as they came. */
+  params?: RawJson
   signal?: AbortSignal
-  onprogress?(progress: { progress: number }): void
+  onprogress?(progress: object): void
 }
 
-export interface Tool {
+export interface Tool<Result = CallToolResult> {
   definition: ToolDefinition
+  /** It waits for another server, which may hang. */
+  relays?: boolean
   /** Throws an RpcError for a call that it refuses. */
-  call(args: Record<string, unknown>, options: CallOptions): Promise<CallToolResult>
+  call(args: Record<string, unknown>, options: CallOptions): Promise<Result>
 }
 
 /** A tool whose arguments are checked by `input`. Clients get the JSON Schema of that same check. */
-export function defineTool<Input>(
+export function defineTool<Input, Result = CallToolResult>(
   { input, ...definition }: Omit<ToolDefinition, 'inputSchema'> & { input: z.ZodType<Input> },
-  run: (args: Input, options: CallOptions) => Promise<CallToolResult>,
-): Tool {
+  run: (args: Input, options: CallOptions) => Promise<Result>,
+): Tool<Result> {
   return {
     definition: {
       ...definition,
@@ -64,7 +69,7 @@ export function objectOrJson(parse: (json: string) => unknown): z.ZodType<Record
 
 /** A result for both kinds of client: JSON in a text block, and the same as structured content. */
 export function jsonResult(value: Record<string, unknown>): CallToolResult {
-  return { content: [{ type: 'text', text: JSON.stringify(value) }], structuredContent: value }
+  return { content: [{ type: 'text', text: toJson(value) }], structuredContent: value }
 }
 
 export function toolCallOf(params: Record<string, unknown> = {}): { name: string; args: Record<string, unknown> } {

@@ -1,18 +1,22 @@
 // The tools that a host serves: its own, and those of the servers that it starts.
 
-import { existsSync, realpathSync } from 'node:fs'
-import { basename } from 'node:path'
-import { messageOf } from '../shared/errors.ts'
-import { FORCED_COMMAND, MCP_HOST, REGISTER_TOOL } from '../shared/names.ts'
-import { isForeignProgram } from '../shared/system.ts'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { readText, writeAtomically } from '../shared/files.ts'
+import { NODE_STATE } from '../shared/names.ts'
 import { printable } from '../shared/text.ts'
-import { withTimeout } from '../shared/timeout.ts'
-import { Connection } from './connection.ts'
-import { faultLabel, readRegistry, type ServerEntry, startableEntry } from './registry.ts'
-import { type Tool, type ToolDefinition, unknownTool } from './tool.ts'
+import { type HostedServer, type HostingOptions, startHostedServers } from './hosted.ts'
+import { type RawJson, rawJson } from './raw-json.ts'
+import { faultLabel, flawLabel } from './registry.ts'
+import { type CallOptions, type Tool, type ToolDefinition, unknownTool } from './tool.ts'
+
+/** Once a server offers a tool, the earlier ones get this long to offer it too. */
+const CLASH_WAIT_MS = 500
+/** The names that two servers were seen to offer. For these, the earlier servers get their whole time. */
+const CLASHES = `${NODE_STATE}/name-clashes.json`
+const MAX_CLASHES = 1000
 
 export interface ToolboxOptions {
-  builtIn: Tool[]
+  builtIn: Tool<object>[]
   /** Without it, only the built-in tools are served. */
   hosting?: HostingOptions
   /** Throws if the caller may not do this. Built-in tools check their callers themselves. */
@@ -21,144 +25,115 @@ export interface ToolboxOptions {
 
 /** The built-in tools, then those of the hosted servers. Of two with one name, the earlier wins. */
 export class Toolbox {
-  onLateTools?: () => void
+  onToolsChanged?: () => void
   private servers: HostedServer[] | undefined
+  private readonly clashWaits = new Map<HostedServer, Promise<void>>()
   private readonly options: ToolboxOptions
 
   constructor(options: ToolboxOptions) {
     this.options = options
   }
 
-  async list(): Promise<ToolDefinition[]> {
+  async list(): Promise<RawJson[]> {
     await this.options.admit?.('list')
     const servers = this.startServers()
     await Promise.all(servers.map((server) => server.settled))
-    const byName = new Map<string, ToolDefinition>()
-    for (const { definition } of [...this.options.builtIn, ...servers.flatMap((server) => server.tools)]) {
-      if (!byName.has(definition.name)) byName.set(definition.name, definition)
+    const byName = new Map(this.options.builtIn.map(({ definition }) => [definition.name, rawJson(definition)]))
+    const clashes: string[] = []
+    for (const [name, definition] of servers.flatMap((server) => [...server.tools])) {
+      if (!byName.has(name)) byName.set(name, definition)
+      else if (!this.builtIn(name)) clashes.push(name)
     }
-    for (const { name, fault } of servers) if (fault) process.stderr.write(`${faultLabel(name)}${printable(fault)}\n`)
+    if (clashes.length > 0) rememberClashes(clashes)
+    // A caller may never read stderr.
+    if (!process.stderr.writableNeedDrain)
+      process.stderr.write(
+        complaintsOf(servers)
+          .map((line) => `${line}\n`)
+          .join(''),
+      )
     return [...byName.values()]
   }
 
-  isBuiltIn(name: unknown): boolean {
-    return this.options.builtIn.some(({ definition }) => definition.name === name)
+  /** Whether a call of this tool waits for another server, which may hang. */
+  relays(name: unknown): boolean {
+    const tool = this.builtIn(name)
+    return !tool || tool.relays === true
   }
 
-  /** A built-in tool is found without starting, or waiting for, any server. */
-  async find(name: string): Promise<Tool> {
-    const named = (tool: Tool): boolean => tool.definition.name === name
-    const builtIn = this.options.builtIn.find(named)
-    if (builtIn) return builtIn
+  /** A built-in tool is called without starting, or waiting for, any server. */
+  async call(name: string, options: CallOptions): Promise<object> {
+    const args = options.params?.fields().arguments ?? rawJson({})
+    const builtIn = this.builtIn(name)
+    if (builtIn) return builtIn.call(args.parse() as Record<string, unknown>, options)
     await this.options.admit?.('call hosted')
-    const servers = this.startServers()
-    for (const server of servers) {
-      await server.settled
-      const hosted = server.tools.find(named)
-      if (hosted) return hosted
-    }
-    const faults = servers.flatMap((server) => (server.fault ? `; no tools from ${server.name}: ${server.fault}` : []))
-    throw unknownTool(name, faults.join(''))
+    return (await this.serverOf(name)).call(name, args, options)
   }
 
   async close(): Promise<void> {
     await Promise.all(this.servers?.map((server) => server.close()) ?? [])
   }
 
+  private builtIn(name: unknown): Tool<object> | undefined {
+    return this.options.builtIn.find(({ definition }) => definition.name === name)
+  }
+
+  /** The first server with this tool. One that hangs as it starts does not hold up the calls of the others. */
+  private async serverOf(name: string): Promise<HostedServer> {
+    const servers = this.startServers()
+    const waitedEnough = new Promise<void>((resolve) => {
+      for (const server of servers) {
+        void server.settled.then(() => {
+          if (!server.tools.has(name) || knownClashes().includes(name)) return
+          if (!this.clashWaits.has(server)) this.clashWaits.set(server, sleep(CLASH_WAIT_MS))
+          resolve(this.clashWaits.get(server))
+        })
+      }
+    })
+    for (const server of servers) {
+      if (!server.tools.has(name)) await Promise.race([server.settled, waitedEnough])
+      if (server.tools.has(name)) return server
+    }
+    const complaints = complaintsOf(servers).map((line) => line.replace('colibri-mcp:', ';'))
+    throw unknownTool(name, complaints.join(''))
+  }
+
   private startServers(): HostedServer[] {
     const { hosting } = this.options
-    if (hosting) this.servers ??= startHostedServers(hosting, () => this.onLateTools?.())
+    if (hosting) this.servers ??= startHostedServers(hosting, () => this.onToolsChanged?.())
     return this.servers ?? []
+  }
+}
+
+function complaintsOf(servers: HostedServer[]): string[] {
+  return servers.flatMap(({ name, fault, flaws }) =>
+    fault ? faultLabel(name) + printable(fault) : flaws.map((flaw) => flawLabel(name) + flaw),
+  )
+}
+
+function knownClashes(): string[] {
+  try {
+    return [...JSON.parse(readText(CLASHES) ?? '[]')]
+  } catch {
+    return []
+  }
+}
+
+function rememberClashes(names: string[]): void {
+  const known = knownClashes()
+  const all = [...new Set([...known, ...names])]
+  try {
+    if (all.length > known.length) writeAtomically(CLASHES, JSON.stringify(all.slice(-MAX_CLASHES)))
+  } catch {
+    // A read-only or full disk must not stop a listing.
   }
 }
 
 /** One tool a line, its name first. */
 export async function printTools(toolbox: Toolbox): Promise<void> {
-  for (const { name, description = '' } of await toolbox.list()) {
+  for (const definition of await toolbox.list()) {
+    const { name, description = '' } = definition.parse() as ToolDefinition
     process.stdout.write(`${printable(name)}\t${printable(description.trim().split(/(?<=\.)\s|\n/)[0] ?? '')}\n`)
   }
   await toolbox.close()
-}
-
-/** How a host introduces itself to its servers. No host of ours serves that client, which ends any loop. */
-export const HOST_CLIENT_NAME = 'colibri-bridge-host'
-/** How long anybody waits for a server's tools. A slower server joins the session when it is ready. */
-const START_WAIT_MS = 4000
-
-export interface HostingOptions {
-  registryPath: string
-  /** Servers to host after the registry's. */
-  alsoHost?: Record<string, ServerEntry>
-  /** Added to each server's environment. */
-  env?: Record<string, string>
-}
-
-export interface HostedServer {
-  name: string
-  /** Resolves when the server has listed its tools, has failed, or has kept us waiting long enough. */
-  settled: Promise<void>
-  tools: Tool[]
-  /** Why it has no tools. */
-  fault?: string
-  close(): Promise<void>
-}
-
-/** Starts the registry's servers side by side. It never throws: a fault stays with the server that has it. */
-function startHostedServers(options: HostingOptions, onLateTools?: () => void): HostedServer[] {
-  const servers: HostedServer[] = []
-  let entries: Record<string, unknown> = {}
-  try {
-    entries = readRegistry(options.registryPath).servers
-  } catch (error) {
-    servers.push(failedServer('the registry', error))
-  }
-  for (const [name, listed] of [...Object.entries(entries), ...Object.entries(options.alsoHost ?? {})]) {
-    try {
-      const entry = startableEntry(listed)
-      if (leadsBack(entry)) continue
-      const connect = (): Connection =>
-        new Connection({ ...entry, env: { ...entry.env, ...options.env } }, HOST_CLIENT_NAME)
-      servers.push(startServer(name, connect, onLateTools))
-    } catch (error) {
-      servers.push(failedServer(name, error))
-    }
-  }
-  return servers
-}
-
-/** The plain ways back into the bridge. Hidden ones are stopped by HOST_CLIENT_NAME. */
-function leadsBack({ command, args }: ServerEntry): boolean {
-  if (basename(command) === 'ssh') return (args ?? []).some((word) => /^(colibri@)?mother$/.test(word))
-  if (command.includes('/') && !existsSync(command)) throw new Error(`${command} does not exist, or is out of reach`)
-  const path = command.includes('/') ? realpathSync(command) : command
-  const is = (program: string): boolean => path === program || path === basename(program)
-  return is(FORCED_COMMAND) || is(REGISTER_TOOL) || (is(MCP_HOST) && !isForeignProgram(MCP_HOST))
-}
-
-function failedServer(name: string, error: unknown): HostedServer {
-  return { name, settled: Promise.resolve(), tools: [], fault: messageOf(error), close: async () => {} }
-}
-
-function startServer(name: string, connect: () => Connection, onLateTools?: () => void): HostedServer {
-  let connection = connect()
-  const asTool = (definition: ToolDefinition): Tool => ({
-    definition,
-    call(args, options) {
-      if (connection.ending) connection = connect()
-      return connection.callTool(definition.name, args, options)
-    },
-  })
-  const listing = connection.listTools().then(
-    (definitions) => {
-      const late = server.fault !== undefined
-      Object.assign(server, { tools: definitions.map(asTool), fault: undefined })
-      if (late) onLateTools?.()
-    },
-    (error) => void Object.assign(server, { fault: messageOf(error) }),
-  )
-  const settled = withTimeout(START_WAIT_MS, listing).catch(() => {
-    server.fault = `it did not list its tools within ${START_WAIT_MS / 1000} s`
-  })
-  const server: HostedServer = { name, settled, tools: [], close: () => connection.close() }
-  return server
 }

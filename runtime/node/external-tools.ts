@@ -1,7 +1,9 @@
 // The three tools through which an agent reaches the registry's servers, mother among them.
 import * as z from 'zod'
+import { RawJson } from '../mcp/raw-json.ts'
 import { readRegistry, type ServerEntry, startableEntry } from '../mcp/registry.ts'
-import { type CallToolResult, defineTool, jsonResult, objectOrJson, type Tool } from '../mcp/tool.ts'
+import { type CallOptions, type CallToolResult, defineTool, jsonResult, objectOrJson, type Tool } from '../mcp/tool.ts'
+import { checkTools } from '../mcp/tool-list.ts'
 import { messageOf } from '../shared/errors.ts'
 import { machineId } from './probe/machine-id.ts'
 import { nodeHostname } from './probe/node.ts'
@@ -16,7 +18,7 @@ const server = z
   .string('must be the name of a server')
   .describe('A name from colibri_external_mcp_servers, such as "mother"')
 
-export function externalTools({ registryPath, mayCall }: ExternalOptions, sessions: Sessions): Tool[] {
+export function externalTools({ registryPath, mayCall }: ExternalOptions, sessions: Sessions): Tool<object>[] {
   const entryOf = (name: string): ServerEntry => {
     const { servers } = readRegistry(registryPath)
     if (!Object.hasOwn(servers, name)) {
@@ -50,8 +52,9 @@ export function externalTools({ registryPath, mayCall }: ExternalOptions, sessio
         annotations: { readOnlyHint: true },
       },
       async ({ server }, { signal }) => {
-        const tools = await sessions.use(server, entryOf(server), { repeatable: true, signal }, (it) => it.listTools())
-        return jsonResult({ server, tools })
+        const listed = await sessions.use(server, entryOf(server), { repeatable: true, signal }, (it) => it.listTools())
+        const { tools, flaws } = checkTools(listed)
+        return jsonResult({ server, tools: [...tools.values()], ...(flaws.length > 0 && { flaws }) })
       },
     ),
     defineTool(
@@ -70,7 +73,7 @@ export function externalTools({ registryPath, mayCall }: ExternalOptions, sessio
           throw new Error('calls are off: start colibri-mcp with COLIBRI_MCP_EXTERNAL_CALL=1 or --external-call')
         }
         const registers = tool === 'node_register'
-        const toolArgs = registers ? await withOwnMachineId(given ?? {}) : (given ?? {})
+        const toolArgs = registers ? await withOwnMachineId(given ?? {}) : argumentsAsSent(options)
         const use = { repeatable: registers, signal: options.signal }
         return sessions.use(server, entryOf(server), use, (it) => it.callTool(tool, toolArgs, options))
       },
@@ -79,13 +82,19 @@ export function externalTools({ registryPath, mayCall }: ExternalOptions, sessio
   return tools.map(withFailuresAsResults)
 }
 
+/** With every digit. They are checked already: an object, a string that holds one, or nothing. */
+function argumentsAsSent({ params }: CallOptions): RawJson {
+  const sent = params?.fields().arguments?.fields().arguments
+  return sent?.isObject ? sent : new RawJson(String(sent?.parse() ?? '').trim() || '{}')
+}
+
 /** Many clients show the model nothing of a protocol error. */
-function withFailuresAsResults({ definition, call }: Tool): Tool {
+function withFailuresAsResults({ definition, call }: Tool<object>): Tool<object> {
   const failed = (error: unknown): CallToolResult => ({
     isError: true,
     content: [{ type: 'text', text: messageOf(error) }],
   })
-  return { definition, call: (args, options) => call(args, options).catch(failed) }
+  return { definition, relays: true, call: (args, options) => call(args, options).catch(failed) }
 }
 
 /** Without `args` and `env`, which may hold secrets. */

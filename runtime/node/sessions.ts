@@ -1,6 +1,7 @@
 // An agent's sessions with the registry's servers. Each starts on first use, and again after it has ended.
 
 import { Connection } from '../mcp/connection.ts'
+import type { RawJson } from '../mcp/raw-json.ts'
 import type { ServerEntry } from '../mcp/registry.ts'
 import { messageOf, RPC, RpcError } from '../shared/errors.ts'
 import { describeEnding } from '../shared/process.ts'
@@ -77,9 +78,10 @@ async function startSession(entry: ServerEntry): Promise<Session> {
   const start = async (): Promise<Session> => {
     const connection = new Connection({ ...entry, args }, 'colibri-mcp')
     await connection.initialized.catch((error) => {
-      void connection.close()
       throw explain(error, connection, { toMother, sent: false, repeatable: true })
     })
+    // Some servers answer the end of the handshake with an error. After a listing, that cannot pass for a call's.
+    if (!toMother) await connection.listTools().catch(() => {})
     return { connection, users: 0 }
   }
   return toMother ? withBackOff(start) : start()
@@ -104,9 +106,10 @@ function explain(
   }
   if (!sent) return new Error(withLastWords(`the server opened no session: ${messageOf(error)}`, stderr))
   if (!(error instanceof RpcError)) return new Error(messageOf(error))
-  const returned = `external MCP server returned error ${error.code}: ${error.message}`
+  const { code, message, data } = error
+  const returned = `external MCP server returned error ${code}: ${message}`
   // Mother gives this code before it has done anything.
-  return toMother && error.code === RPC.unavailable
-    ? new CallFailure(replyFailure(error).kind, returned)
+  return toMother && code === RPC.unavailable
+    ? new CallFailure(replyFailure({ code, message, data: (data as RawJson | undefined)?.parse() }).kind, returned)
     : new Error(returned)
 }

@@ -25,7 +25,7 @@ export interface Unavailable {
   postgres: 'stopped' | 'busy'
 }
 
-export type RequestId = string | number | null
+export type RequestId = string | number | bigint | null
 
 export class RpcError extends Error {
   readonly code: number

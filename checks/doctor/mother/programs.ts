@@ -16,7 +16,7 @@ import { configFolderChanges } from '../../../provision/steps/shared/registry.ts
 import { capabilitiesIn, SAMPLE_REGISTRATION } from '../../../provision/steps/shared/samples.ts'
 import { CALLER_VARIABLE, callerArguments } from '../../../runtime/bridge/caller.ts'
 import { isObject } from '../../../runtime/mcp/json-rpc.ts'
-import { faultLabel, readRegistry } from '../../../runtime/mcp/registry.ts'
+import { faultLabel, flawLabel, readRegistry } from '../../../runtime/mcp/registry.ts'
 import { messageOf } from '../../../runtime/shared/errors.ts'
 import {
   ACCOUNT,
@@ -134,22 +134,25 @@ export const hostedServers: Check<MotherHost> = {
     const { stderr, ...ending } = await host.toolsOf(ownMcpHost())
     if (ending.code !== 0) throw new Error(`\`${ownMcpHost()} tools\` ${describeEnding(ending)}`)
     const { servers } = readRegistry(REGISTRY)
-    const faults = Object.entries(servers).flatMap(([name, entry]) => {
-      const start = faultLabel(name)
-      const fault = stderr
-        .split('\n')
-        .find((line) => line.startsWith(start))
-        ?.slice(start.length)
-      return fault === undefined ? [] : { name, fault, wantsJail: isObject(entry) && 'jail' in entry }
-    })
-    if (faults.length === 0) return PASS
+    const linesAfter = (label: string): string[] =>
+      stderr.split('\n').flatMap((line) => (line.startsWith(label) ? quoted(line.slice(label.length)) : []))
+    const faults = Object.entries(servers).flatMap(([name, entry]) =>
+      linesAfter(faultLabel(name)).map((fault) => ({ name, fault, wantsJail: isObject(entry) && 'jail' in entry })),
+    )
+    const flaws = Object.keys(servers).flatMap((name) => linesAfter(flawLabel(name)).map((flaw) => `${name}: ${flaw}`))
+    if (faults.length === 0 && flaws.length === 0) return PASS
+    if (faults.length === 0) {
+      const advice = 'Upgrade the server, or tell its maker. This lists what nodes get:'
+      const command = `${ownMcpHost()} tools`
+      return { status: 'warn', summary: 'some tools are not as MCP defines them', evidence: flaws, advice, command }
+    }
     // Never running unconfined is what such an entry asks for.
     const dead = faults.filter(({ wantsJail }) => !wantsJail)
     const names = (dead.length > 0 ? dead : faults).map(({ name }) => name)
     return {
       status: dead.length > 0 ? 'fail' : 'warn',
       summary: `nodes get no tools from ${listed(names)}`,
-      evidence: faults.map(({ name, fault }) => `${name}: ${quoted(fault)}`),
+      evidence: [...faults.map(({ name, fault }) => `${name}: ${fault}`), ...flaws],
       advice: `Fix the program, or its entry in ${REGISTRY}. Or take the entry out, which keeps a copy as .bak:`,
       command: dropServersCommand(names),
     }

@@ -1,3 +1,4 @@
+import { ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { callerWith, jsonLines, registration, toolCall } from '../../support/calls.ts'
 import { startHost } from '../../support/host.ts'
@@ -18,6 +19,7 @@ const everything = {
   env: { FROM_REGISTRY: 'yes' },
 }
 const small = (...tools) => ({ command: `${ROOT}/test/support/small-server`, args: tools })
+const odd = (...args) => ({ command: process.execPath, args: [`${ROOT}/test/support/odd-server.mjs`, ...args] })
 const sh = (script) => ({ command: 'sh', args: ['-c', script] })
 const setRegistry = (servers) =>
   host.write(REGISTRY, `\ufeff${JSON.stringify({ servers }, null, 2).replaceAll('\n', '\r\n')}`)
@@ -122,6 +124,116 @@ test('the built-in tool wins a name clash, then the earlier server; one that die
   expect(await textOf('node_register')).toContain('"hostname":"clash"')
   await expect(textOf('die')).rejects.toThrow('the server exited with code 9')
   expect(await textOf('both')).toBe('both of node_register both die')
+  await session.close()
+})
+
+test('a server that hangs as it starts holds up no call of another, and a slow one keeps a name that it won', async () => {
+  await setRegistry({ hangs: sh('exec sleep 600'), good: small('dome') })
+  const list = '{"jsonrpc":"2.0","id":"list","method":"tools/list"}\n'
+  // The listing waits for the first server. A call that did too would be answered after it.
+  const session = await caller.session()
+  const first = await Promise.race([session.listTools(), session.callTool({ name: 'dome' })])
+  expect(first.content).toEqual([{ type: 'text', text: 'dome of dome' }])
+  await session.close()
+
+  await setRegistry({ slow: sh(`sleep 1; exec ${small().command} won slowly`), quick: small('won') })
+  await caller.call('', list)
+  expect((await caller.call('', toolCall('won', {}))).stdout).toContain('won of won slowly')
+})
+
+test('an odd tool costs no other, and is named in one line, also by the doctor', async () => {
+  const inputSchema = { type: 'object' }
+  const tools = [{ name: 'good', description: null, inputSchema }, { name: 'bare', inputSchema: {} }, { inputSchema }]
+  await setRegistry({
+    'node-register': { command: '/usr/local/bin/node-register-mcp' },
+    odd: odd(JSON.stringify({ tools })),
+  })
+  const session = await caller.session()
+  expect((await session.listTools()).tools.map(({ name }) => name)).toEqual(['node_register', 'good', 'bare'])
+  await session.close()
+  const flaws = [
+    'odd: tool "bare" has no "type" in its inputSchema, and is served with "object"',
+    'odd: tool number 3 is left out: its name is not as MCP defines it',
+  ]
+  expect((await caller.call('tools')).stderr).toBe(flaws.map((flaw) => `colibri-mcp: odd tool from ${flaw}\n`).join(''))
+  expect(await hostedServersCheck()).toMatchObject({ status: 'warn', evidence: flaws })
+})
+
+async function hostedServersCheck() {
+  const { checks } = JSON.parse((await host.run('colibri-bridge doctor --json')).stdout)
+  return checks.find(({ id }) => id === 'hosted-servers')
+}
+
+test('the doctor says why a server died, and its fix takes only that one out', async () => {
+  const good = { ...small('dome'), env: { TOKEN: 'secret' } }
+  const dead = { command: process.execPath, args: ['/opt/gone.js'] }
+  await setRegistry({ 'node-register': { command: '/usr/local/bin/node-register-mcp' }, good, dead })
+  const before = await host.sh(`chgrp colibri ${REGISTRY} && chmod 640 ${REGISTRY} && cat ${REGISTRY}`)
+  const { evidence, fix } = await hostedServersCheck()
+  expect(evidence).toEqual(["dead: the server exited with code 1 (Error: Cannot find module '***')"])
+  expect(fix).toContain('/usr/local/bin/colibri-mcp remove-server dead')
+  expect((await host.run('runuser -u colibri colibri-mcp remove-server dead')).stderr).toContain('only root may change')
+  expect(await host.run('colibri-mcp remove-server dead typo')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('no server "typo"'),
+  })
+  await host.sh('colibri-mcp remove-server dead')
+  expect(JSON.parse(await host.read(REGISTRY)).servers).toEqual({ 'node-register': expect.anything(), good })
+  expect(await host.read(`${REGISTRY}.bak`)).toBe(before)
+  expect(await host.sh(`stat -c '%U %G %a' ${REGISTRY} ${REGISTRY}.bak`)).toBe('root colibri 640\nroot colibri 640')
+})
+
+const BIG = '1234567890123456789'
+const withBig = (request) => request.replaceAll('777', BIG)
+
+test('every digit passes: in arguments, results, schemas, errors, progress and ids', async () => {
+  const tool = (name) => `{"name":"${name}","inputSchema":{"type":"object","maxProperties":${BIG}}}`
+  await setRegistry({ odd: odd(`{"tools":[${tool('mirror')},${tool('print')}]}`) })
+  const text = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":ID,"progress":777}}
+    {"jsonrpc":"2.0","id":ID,"error":{"code":-32010,"message":"no","data":[777]}}\n`
+  const requests = [
+    '{"jsonrpc":"2.0","id":777,"method":"tools/list"}\n',
+    toolCall('mirror', { n: 777 }, 777),
+    toolCall('print', { text }, 777).replace('"params":{', '"params":{"_meta":{"progressToken":777},'),
+  ]
+  const lines = (await caller.call('', withBig(requests.join('')))).stdout.trim().split(/\s*\n\s*/)
+  expect(lines).toEqual(
+    [
+      '"id":777,.*"maxProperties":777}',
+      '"id":777,.*"structuredContent":.*"arguments":{"n":777}',
+      '"params":{"progressToken":777,"progress":777}',
+      // Its own code would tell a node that the call did nothing, and may be sent again.
+      '"id":777,"error":{"code":-32603,"message":"no","data":.777.}',
+    ].map((pattern) => expect.stringMatching(withBig(pattern))),
+  )
+})
+
+test("the same through an agent's proxy, where calls that hang hold up no other", async () => {
+  await setRegistry({ odd: odd() })
+  const call = (tool, args, id) =>
+    toolCall('colibri_external_mcp_call_tool', { server: 'odd', tool, arguments: args }, id)
+  const ids = Array.from({ length: 20 }, (_, id) => id)
+  const requests = [
+    ...ids.map((id) => call('print', { text: '' }, id)),
+    ...[{ n: 777 }, '{\r\n"n":777}'].map((args) => call('mirror', args, 'mine')),
+    ...ids.map((id) => `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":${id}}}\n`),
+  ]
+  const replies = await host.sh('colibri-mcp --external-call', withBig(requests.join('')))
+  expect(replies.split('\n')).toEqual(Array(2).fill(expect.stringMatching(withBig('"structuredContent":.*"n":777}'))))
+})
+
+test('the caller hears of a change of tools, and can call a new one at once', async () => {
+  await setRegistry({ odd: odd() })
+  const session = await caller.session()
+  const heard = new Promise((resolve) => session.setNotificationHandler(ToolListChangedNotificationSchema, resolve))
+  await session.callTool({
+    name: 'offer',
+    arguments: { listing: '{"tools":[{"name":"new","inputSchema":{"type":"object"}}]}' },
+  })
+  expect((await session.callTool({ name: 'new' })).structuredContent.params.name).toBe('new')
+  await heard
+  expect((await session.listTools()).tools.map(({ name }) => name)).toEqual(['node_register', 'new'])
+  await expect(session.callTool({ name: 'offer' })).rejects.toThrow('there is no tool "offer"')
   await session.close()
 })
 
