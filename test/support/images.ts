@@ -47,9 +47,10 @@ const RECIPES = {
       rm -rf /etc/postgresql /var/lib/postgresql
       $APT purge openssh-server postgresql-common`,
   },
-  // sshd and PostgreSQL are installed, and stopped.
+  // sshd and PostgreSQL are installed, and stopped. Dropbear comes without its service.
   servers: {
     parent: 'bare',
+    packages: 'dropbear-bin',
     script: `$APT install --no-install-recommends ${SERVERS}`,
   },
   // The same, with conda-forge's newest PostgreSQL in the place of Debian's.
