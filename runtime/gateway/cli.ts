@@ -57,7 +57,7 @@ function commandLine(program: string): Command {
   pins
     .command('forget')
     .description('Forget the key of a host, and trust the next key that it shows.')
-    .argument('<HOST[:PORT]>', 'the port is 22 by default')
+    .argument('<HOST[:PORT]>', 'the port is 22 by default; put any jump hosts first, with commas between')
     .option(...store)
     .addHelpText('after', example('ssh-mcp pins forget db.example.org:22'))
     .action((target, { store }) =>

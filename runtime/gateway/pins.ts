@@ -1,6 +1,7 @@
-// Pinned host keys. Their file is flat JSON from "host:port" to a fingerprint.
+// Pinned host keys. Their file is flat JSON from "host:port" to a fingerprint. Behind jump hosts, the name
+// is the whole route, as in "bastion:22,10.0.0.5:22".
 
-import { accessSync, constants, lstatSync, readFileSync, statSync } from 'node:fs'
+import { existsSync, lstatSync, readFileSync, rmSync, statSync } from 'node:fs'
 import { mkdir, realpath, rm, rmdir, stat } from 'node:fs/promises'
 import { isIPv6 } from 'node:net'
 import { dirname } from 'node:path'
@@ -17,6 +18,8 @@ type PinFile = Record<string, string>
 const ENTRY_NAME = /^(.+):(\d+)$/
 const FINGERPRINT = /^SHA256:[A-Za-z\d+/]+=?$/
 const STALE_LOCK_MS = 10_000
+const TRIAL_INTERVAL_MS = 1000
+const PINS_PER_MS = 100
 
 /** Only a file that does not exist is an empty store. */
 export function readPinFile(path: string): PinFile {
@@ -48,21 +51,41 @@ export function readPinFile(path: string): PinFile {
 
 /** The Python server wrote each host as its user typed it. */
 function pinNameOf(entry: string): string {
-  const [, host = entry, port = '22'] = ENTRY_NAME.exec(entry) ?? []
-  return pinName(host, port)
+  const route = entry.split(',').map((hop) => {
+    const [, host = hop, port = '22'] = ENTRY_NAME.exec(hop) ?? []
+    return { host, port }
+  })
+  return pinName(route)
 }
 
-/** Reads, edits and replaces the file under a lock that other processes honour. `edit` says whether it changed anything. */
-async function editPinFile(given: string, edit: (pins: PinFile) => boolean): Promise<boolean> {
+/** Reads, edits and replaces the file. `edit` says whether it changed anything. */
+function editPinFile(given: string, edit: (pins: PinFile) => boolean): Promise<boolean> {
+  return underLock(given, (path) => {
+    const pins = readPinFile(path)
+    if (!edit(pins)) return false
+    writeAtomically(path, `${JSON.stringify(pins, null, 2)}\n`, { permissions: permissionsToKeep(path) })
+    return true
+  })
+}
+
+/** Saves a copy beside the file, and removes it. Only `replace` shows that the file is not a mount, or immutable. */
+function trySaving(given: string, replace: boolean): Promise<void> {
+  return underLock(given, (path) => {
+    const content = existsSync(path) && readFileSync(path)
+    if (content && replace) return writeAtomically(path, content, { permissions: permissionsToKeep(path) })
+    writeAtomically(`${path}.trial`, content || '{}')
+    rmSync(`${path}.trial`)
+  })
+}
+
+/** Other processes honour the lock. `work` gets the file's real path. */
+async function underLock<Result>(given: string, work: (path: string) => Result): Promise<Result> {
   makeFolders(dirname(given))
   const path = await realpath(given).catch(() => given)
   const lock = `${path}.lock`
   await acquire(lock)
   try {
-    const pins = readPinFile(path)
-    if (!edit(pins)) return false
-    writeAtomically(path, `${JSON.stringify(pins, null, 2)}\n`, { permissions: permissionsToKeep(path) })
-    return true
+    return work(path)
   } finally {
     await rm(lock, { recursive: true, force: true })
   }
@@ -110,13 +133,18 @@ export interface PinStore {
   get(name: string): string | undefined
   /** Saves the pin unless the host has one by now. Resolves with the pin that the file then has. */
   pinFirst(name: string, fingerprint: string): Promise<string>
+  /** About how long the event loop works to pin this host, which grows with the file. */
+  msToPin(name: string): number
   /** Why the store cannot be used, if it cannot. */
-  problem(): string | undefined
+  problem(): Promise<string | undefined>
 }
 
 export function openPinStore(path: string, log: Log): PinStore {
   let loaded = { version: '', pins: new Map<string, string>() }
   let lastWrite: Promise<unknown> = Promise.resolve()
+  // Until a save has worked, the trials replace the file itself, with its own bytes.
+  let canReplace = false
+  let trial: Promise<string | undefined> | undefined
 
   function current(): Map<string, string> {
     const version = versionOf(path)
@@ -132,10 +160,26 @@ export function openPinStore(path: string, log: Log): PinStore {
       if (!saved) pins[name] = fingerprint
       return !saved
     }).catch((error) => {
+      canReplace = false
       throw new Error(`The key of ${name} cannot be saved in the pin file ${path}: ${messageOf(error)}`)
     })
     if (!saved) log('info', 'host_key_pinned', { host: name, host_key: fingerprint })
     return saved ?? fingerprint
+  }
+
+  async function runTrial(): Promise<string | undefined> {
+    try {
+      await trySaving(path, !canReplace)
+      canReplace = true
+      return undefined
+    } catch (error) {
+      return `No pin can be saved in the pin file ${path}: ${messageOf(error)}`
+    } finally {
+      // Anybody may ask, so an answer serves for a while.
+      setTimeout(() => {
+        trial = undefined
+      }, TRIAL_INTERVAL_MS).unref()
+    }
   }
 
   return {
@@ -146,19 +190,15 @@ export function openPinStore(path: string, log: Log): PinStore {
       lastWrite = write.catch(() => {})
       return write
     },
-    problem() {
+    msToPin: (name) => (current().has(name) ? 0 : loaded.pins.size / PINS_PER_MS),
+    async problem() {
       try {
         current()
       } catch (error) {
         return messageOf(error)
       }
-      try {
-        makeFolders(dirname(path))
-        accessSync(dirname(path), constants.W_OK)
-        return undefined
-      } catch (error) {
-        return `The folder of the pin file ${path} is not writable: ${messageOf(error)}`
-      }
+      trial ??= runTrial()
+      return trial
     },
   }
 }
@@ -196,7 +236,7 @@ export function canonicalHost(given: string): string | undefined {
   return domainToASCII(given) || undefined
 }
 
-/** What the pin file calls a host. */
-export function pinName(host: string, port: number | string): string {
-  return `${(canonicalHost(host) ?? host).replace(/\.$/, '')}:${port}`
+/** What the pin file calls the last host of a route. One private address may be another host behind each jump host. */
+export function pinName(route: { host: string; port: number | string }[]): string {
+  return route.map(({ host, port }) => `${(canonicalHost(host) ?? host).replace(/\.$/, '')}:${port}`).join(',')
 }

@@ -14,6 +14,8 @@ const NUMBERS = {
   maxBodyBytes: { name: 'SSH_MCP_MAX_BODY_BYTES', preset: MIB, min: 1024, max: 64 * MIB },
   maxSessions: { name: 'SSH_MCP_MAX_SESSIONS', preset: 2000, min: 1, max: 1e6 },
   maxCalls: { name: 'SSH_MCP_MAX_CALLS', preset: 200, min: 1, max: 1e5 },
+  maxCallsPerKey: { name: 'SSH_MCP_MAX_CALLS_PER_KEY', preset: 20, min: 1, max: 1e5 },
+  loginSeconds: { name: 'SSH_MCP_LOGIN_SECONDS', preset: 20, min: 1, max: 3600 },
   sessionIdleSeconds: { name: 'SSH_MCP_SESSION_IDLE_SECONDS', preset: 1800, min: 1, max: 7 * DAY },
   shutdownSeconds: { name: 'SSH_MCP_SHUTDOWN_SECONDS', preset: 300, min: 0, max: DAY },
 } as const
@@ -25,6 +27,7 @@ const PRESETS = new Map<string, string | number>([
   ['SSH_MCP_TOKEN', 'none'],
   ['SSH_MCP_ALLOWED_HOSTS', 'loopback names on a loopback bind, else any'],
   ['SSH_MCP_ALLOWED_ORIGINS', 'none'],
+  ['SSH_MCP_AUDIT_COMMANDS', 'false'],
   ...Object.values(NUMBERS).map(({ name, preset }): [string, number] => [name, preset]),
 ])
 
@@ -40,6 +43,9 @@ export interface Settings extends Numbers {
   token: string | undefined
   allowedHosts: string[]
   allowedOrigins: string[]
+  auditCommands: boolean
+  /** As it is sent. */
+  maxReplyBytes: number
 }
 
 /** A blank variable counts as unset, because that is how a compose file passes one on. */
@@ -53,19 +59,22 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
       ?.toLowerCase()
       .split(/[\s,]+/)
       .filter(Boolean) ?? []
-  const numbers = Object.entries(NUMBERS).map(([key, { name, preset, min, max }]) => {
+  const entries = Object.entries(NUMBERS).map(([key, { name, preset, min, max }]) => {
     const value = text(name) ?? String(preset)
     if (/^\d+$/.test(value) && Number(value) >= min && Number(value) <= max) return [key, Number(value)]
     throw new SettingError(`${name} must be a whole number from ${min} to ${max}, not "${value}"`)
   })
+  const numbers = Object.fromEntries(entries) as Numbers
   return {
-    ...(Object.fromEntries(numbers) as Numbers),
+    ...numbers,
     host: text('HOST')?.replace(/^\[(.*)\]$/, '$1') ?? '127.0.0.1',
     storePath: storePath(text('HOST_KEY_STORE_PATH')),
     logLevel: logLevel(text('LOG_LEVEL') ?? 'info'),
     token: text('SSH_MCP_TOKEN'),
     allowedHosts: list('SSH_MCP_ALLOWED_HOSTS').map(allowedHost),
     allowedOrigins: list('SSH_MCP_ALLOWED_ORIGINS').map(allowedOrigin),
+    auditCommands: auditCommands(text('SSH_MCP_AUDIT_COMMANDS') ?? 'false'),
+    maxReplyBytes: 4 * Math.max(MIB, numbers.maxOutputBytes),
   }
 }
 
@@ -82,6 +91,11 @@ function logLevel(value: string): LogLevel {
   const level = LOG_LEVELS.find((name) => name === value.toLowerCase().replace(/^warn$/, 'warning'))
   if (!level) throw new SettingError(`LOG_LEVEL must be one of ${LOG_LEVELS.join(', ')}, not "${value}"`)
   return level
+}
+
+function auditCommands(value: string): boolean {
+  if (/^(true|1|false|0)$/i.test(value)) return /^(true|1)$/i.test(value)
+  throw new SettingError(`SSH_MCP_AUDIT_COMMANDS must be true or false, not "${value}"`)
 }
 
 function allowedHost(entry: string): string {

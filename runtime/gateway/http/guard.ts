@@ -1,8 +1,7 @@
 // Which requests may reach /mcp, and how the others are refused.
 import { createHash, timingSafeEqual } from 'node:crypto'
-import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http'
+import type { IncomingHttpHeaders, ServerResponse } from 'node:http'
 import { type AddressInfo, isIPv6 } from 'node:net'
-import { decodeText } from '../../shared/text.ts'
 import type { Settings } from '../settings.ts'
 
 export interface Guard {
@@ -19,7 +18,7 @@ export function urlHost(address: string): string {
   return isIPv6(address) ? `[${address}]` : address
 }
 
-/** It always refuses with 403, because a 401 sends LibreChat into OAuth. */
+/** It always refuses with 403, because a 401 asks the client to start OAuth. */
 export function createGuard(settings: Settings, { address, port }: AddressInfo): Guard {
   const ownNames = isLoopback(address)
     ? ['localhost', '127.0.0.1', '[::1]', urlHost(address), urlHost(settings.host.toLowerCase())]
@@ -50,29 +49,6 @@ function digest(text: string): Buffer {
   return createHash('sha256').update(text).digest()
 }
 
-/** Refuses as soon as the limit is known to be passed. The rest is then read and dropped, so that the client sees why. */
-export async function readJson(request: IncomingMessage, maxBytes: number): Promise<unknown> {
-  const body = await new Promise<Buffer>((resolve, reject) => {
-    const tooLarge = (): void =>
-      reject(new Refusal(413, `The request body is over the limit of ${maxBytes} bytes (SSH_MCP_MAX_BODY_BYTES).`))
-    if (Number(request.headers['content-length']) > maxBytes) return tooLarge()
-    const chunks: Buffer[] = []
-    let bytes = 0
-    request.on('data', (chunk: Buffer) => {
-      bytes += chunk.length
-      if (bytes <= maxBytes) chunks.push(chunk)
-      else if (bytes - chunk.length <= maxBytes) tooLarge()
-    })
-    request.on('end', () => resolve(Buffer.concat(chunks)))
-    request.on('error', () => reject(new Refusal(400, 'The request body was cut short.')))
-  })
-  try {
-    return JSON.parse(decodeText(body))
-  } catch {
-    throw new Refusal(400, 'Parse error: the request body is not JSON.', -32700)
-  }
-}
-
 /** A request that is turned down before it reaches a session. */
 export class Refusal extends Error {
   constructor(
@@ -86,7 +62,7 @@ export class Refusal extends Error {
 
 export function refuse(response: ServerResponse, { status, message, rpcCode }: Refusal): void {
   if (status === 503) response.setHeader('retry-after', '5')
-  if (status === 405) response.setHeader('allow', 'GET, POST, DELETE')
+  if (status === 405) response.setHeader('allow', 'POST, DELETE')
   response.writeHead(status, { 'content-type': 'application/json' })
   response.end(JSON.stringify({ jsonrpc: '2.0', id: null, error: { code: rpcCode, message } }))
 }

@@ -1,8 +1,8 @@
-// One attempt to log in, over one TCP connection.
-import { Socket } from 'node:net'
-import ssh2, { type Client, type ServerHostKeyAlgorithm } from 'ssh2'
+// One attempt to log in, over a TCP connection or a jump host's channel.
+import type { Duplex } from 'node:stream'
+import ssh2, { type Algorithms, type Client, type ServerHostKeyAlgorithm } from 'ssh2'
 import type { Identity } from '../keys/identity.ts'
-import { acknowledgeAtOnce, signWithoutAsking, skipOtherHostKeys } from './protocol.ts'
+import { acknowledgeAtOnce, sealLongPackets, signWithoutAsking, skipOtherHostKeys } from './protocol.ts'
 
 export interface Target {
   host: string
@@ -37,24 +37,33 @@ class OneKeyAgent extends ssh2.BaseAgent<string> {
   }
 }
 
+// Node tests the prime of a group exchange on the event loop, which stops every call for seconds.
+const KEX = { remove: ['diffie-hellman-group-exchange-sha256'] } as Algorithms['kex']
+// More than the largest stdin needs.
+const MAX_QUEUED_WRITES = 8192
+
 export class KeyRefused extends Error {}
 /** The host closed the connection before SSH began, as sshd does when too many are logging in. */
 export class DroppedEarly extends Error {}
 
 export async function login(
-  target: Target,
+  socket: Duplex,
+  username: string,
   identity: Identity,
   hostKey: HostKeyPolicy,
   signal: AbortSignal,
 ): Promise<Connection> {
-  signal.throwIfAborted()
-  const socket = new Socket().setNoDelay(true)
-  const { connection, ready } = start(socket, target, identity.publicKey, hostKey)
+  const publicKey = `${identity.type} ${identity.publicKey.toString('base64')}`
+  // One try for the certificate, and one for the bare key.
+  const offers = identity.certificate ? [publicKey, publicKey] : [publicKey]
+  const { connection, ready } = start(socket, username, offers, hostKey)
+  sealLongPackets(connection.client)
   signWithoutAsking(connection.client, identity)
   skipOtherHostKeys(connection.client)
   acknowledgeAtOnce(connection.client, socket)
   const abort = (): void => void connection.client.emit('error', signal.reason)
   signal.addEventListener('abort', abort)
+  if (signal.aborted) abort()
   try {
     await ready
     return connection
@@ -65,15 +74,14 @@ export async function login(
 
 /** Its listeners live as long as the connection, so the private key is kept out of their reach. */
 function start(
-  socket: Socket,
-  { host, port, username }: Target,
-  publicKey: string,
+  socket: Duplex,
+  username: string,
+  offers: string[],
   hostKey: HostKeyPolicy,
 ): { connection: Connection; ready: Promise<void> } {
   const client = new ssh2.Client()
   const ready = new Promise<void>((resolve, reject) => {
     let spokeSsh = false
-    let offered = false
     let trusted: Promise<void> | undefined
     const fail = (error: Error): void => {
       const dropped = !spokeSsh && /before handshake|ECONNRESET|EPIPE/.test(error?.message)
@@ -86,23 +94,27 @@ function start(
       trusted = hostKey.proved()
       trusted.catch(fail)
     })
-    socket.connect({ host, port, autoSelectFamily: true })
     client.connect({
       sock: socket,
       username,
       readyTimeout: 0,
       keepaliveInterval: 15_000,
-      algorithms: { serverHostKey: hostKey.algorithms },
+      algorithms: { kex: KEX, serverHostKey: hostKey.algorithms },
       hostVerifier(key: Buffer): boolean {
         spokeSsh = true
         return hostKey.accepts(key)
       },
       authHandler(_methods, _partly, next): void {
+        const offer = offers.pop()
         if (!trusted) fail(new Error('the host asked for a login before it proved its key'))
-        else if (offered) fail(new KeyRefused())
-        else trusted.then(() => next({ type: 'agent', username, agent: new OneKeyAgent(publicKey) })).catch(fail)
-        offered = true
+        else if (!offer) fail(new KeyRefused())
+        else trusted.then(() => next({ type: 'agent', username, agent: new OneKeyAgent(offer) })).catch(fail)
       },
+    })
+    socket.on('data', () => {
+      // A host that sends requests, and reads none of the answers, would fill our memory.
+      const { writableBuffer } = socket as Duplex & { writableBuffer: unknown[] }
+      if (writableBuffer.length > MAX_QUEUED_WRITES) fail(new Error('the host has stopped reading'))
     })
   })
   const close = (): void => {

@@ -1,69 +1,80 @@
-// The connections that one MCP session keeps between calls, when the operator has turned reuse on.
+// The connections that MCP sessions keep between calls, when the operator has turned reuse on.
 
 import { createHmac, randomBytes } from 'node:crypto'
 import type { Credentials } from '../keys/identity.ts'
+import type { Settings } from '../settings.ts'
+import { firstOfHeaviestUser } from '../shares.ts'
 import type { TrustedConnection } from './connect.ts'
 import type { Target } from './login.ts'
 
 /** Serves one call at a time, so that closing it after a timeout harms no other call. */
 export interface Lease {
   connection: TrustedConnection
-  /** Of the user's key, for the audit line. */
-  fingerprint: string
-  /** By performance.now(). The time for reuse counts from here, not from the last call, so a removed key stops working. */
-  loggedInAt: number
+  /** What the audit line says of the key. */
+  audit: object
+  /** By performance.now(). It counts from the login, not from the last call, so a removed key stops working. */
+  endsAt: number
+}
+
+/** A connection serves another call only if all of this is the same. */
+export interface Use {
+  session: string
+  user: string
+  credentials: Credentials
+  route: Target[]
 }
 
 export interface Pool {
-  take(credentials: Credentials, target: Target): Lease | undefined
+  take(use: Use): Lease | undefined
   /** Keeps the connection, or closes it. */
-  release(credentials: Credentials, target: Target, lease: Lease): void
-  close(): void
+  release(use: Use, lease: Lease): void
+  closeSession(session: string): void
 }
 
-const MAX_IDLE_CONNECTIONS = 4
+interface Idle extends Pick<Use, 'session' | 'user'> {
+  lease: Lease
+  digest: string
+  expiry: NodeJS.Timeout
+}
 
-export function openPool(reuseSeconds: number): Pool {
-  const idle = new Map<Lease, { digest: string; expiry: NodeJS.Timeout }>()
+const MAX_IDLE_IN_SESSION = 4
+
+export function openPool({ maxCalls }: Settings): Pool {
+  const idle = new Set<Idle>()
   const secret = randomBytes(32)
-  let closed = reuseSeconds === 0
-  const timeLeft = (lease: Lease): number => lease.loggedInAt + reuseSeconds * 1000 - performance.now()
-  const remove = (lease: Lease): Lease => {
-    clearTimeout(idle.get(lease)?.expiry)
-    idle.delete(lease)
-    return lease
+  /** Recognises the same credentials without keeping them. */
+  const digestOf = (use: Use): string => createHmac('sha256', secret).update(JSON.stringify(use)).digest('base64')
+  const timeLeft = (lease: Lease): number => lease.endsAt - performance.now()
+  const ofSession = (id: string): Idle[] => [...idle].filter(({ session }) => session === id)
+  const remove = (entry: Idle): Lease => {
+    clearTimeout(entry.expiry)
+    idle.delete(entry)
+    return entry.lease
   }
-  const discard = (lease: Lease): void => remove(lease).connection.close()
+  const discard = (entry: Idle | undefined): void => entry && remove(entry).connection.close()
 
   return {
-    take(credentials, target) {
-      if (idle.size === 0) return undefined
-      const wanted = digestOf(secret, credentials, target)
-      for (const [lease, { digest }] of idle) {
-        if (!lease.connection.isOpen() || timeLeft(lease) <= 0) discard(lease)
-        else if (digest === wanted) return remove(lease)
+    take(use) {
+      for (const entry of ofSession(use.session)) {
+        if (!entry.lease.connection.isOpen() || timeLeft(entry.lease) <= 0) discard(entry)
+        else if (entry.digest === digestOf(use)) return remove(entry)
       }
       return undefined
     },
-    release(credentials, target, lease) {
-      if (closed || timeLeft(lease) <= 0) return lease.connection.close()
-      idle.set(lease, {
-        digest: digestOf(secret, credentials, target),
-        expiry: setTimeout(discard, timeLeft(lease), lease),
-      })
-      const [oldest] = idle.keys()
-      if (oldest && idle.size > MAX_IDLE_CONNECTIONS) discard(oldest)
+    release(use, lease) {
+      if (timeLeft(lease) <= 0) return lease.connection.close()
+      const { session, user } = use
+      const entry: Idle = {
+        session,
+        user,
+        lease,
+        digest: digestOf(use),
+        expiry: setTimeout(() => discard(entry), timeLeft(lease)),
+      }
+      idle.add(entry)
+      if (ofSession(session).length > MAX_IDLE_IN_SESSION) discard(ofSession(session)[0])
+      if (idle.size > maxCalls) discard(firstOfHeaviestUser([...idle]))
     },
-    close() {
-      closed = true
-      for (const lease of idle.keys()) discard(lease)
-    },
+    closeSession: (id) => ofSession(id).forEach(discard),
   }
-}
-
-/** Recognises the same credentials without keeping them. */
-function digestOf(secret: Buffer, { key, passphrase }: Credentials, { host, port, username }: Target): string {
-  return createHmac('sha256', secret)
-    .update(JSON.stringify([key, passphrase, host, port, username]))
-    .digest('base64')
 }

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process'
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { beforeAll, describe, expect, test } from 'vitest'
@@ -40,6 +41,24 @@ test('the result comes as text and as structured content, with one audit line th
   expect(gateway.lines.join()).not.toContain('secret-word')
 })
 
+test('SSH_MCP_AUDIT_COMMANDS adds the command to the audit line, and never stdin', async () => {
+  const auditing = await startGateway({ SSH_MCP_AUDIT_COMMANDS: 'true', LOG_LEVEL: 'debug' })
+  const { run } = await connectAs(auditing, user, sshd)
+  await run('cat\n# next line', { stdin: 'secret-word' })
+  await run('refused', { port: await freePort(), stdin: 'secret-word' })
+  await until(() => auditing.events('ssh_exec').length === 2)
+  expect(auditing.events('ssh_exec').map(({ command }) => command)).toEqual(['cat\n# next line', 'refused'])
+  expect(auditing.lines.join()).not.toContain('secret-word')
+})
+
+test('stdin answers sudo -S', async () => {
+  execFileSync('sh', ['-c', "pwconv && echo ann:word | chpasswd && echo 'ann ALL=(ALL) ALL' >/etc/sudoers.d/ann"])
+  expect(await session.run('sudo -S -p "" whoami', { stdin: 'word\n' })).toMatchObject({
+    exit_code: 0,
+    stdout: 'root\n',
+  })
+})
+
 test.each([
   ['cat', { exit_code: 0, stdout: '', stderr: '' }],
   ['echo warning >&2', { exit_code: 0, stdout: '', stderr: 'warning\n' }],
@@ -67,6 +86,9 @@ test.each([
   [{ command: 'x'.repeat(131_072) }, 'execution_failed', /over 131071 bytes/],
   [{ timeout_seconds: 0 }, 'execution_failed', /timeout_seconds must be/],
   [{ timeout_seconds: 1e10 }, 'execution_failed', /timeout_seconds must be/],
+  [{ stdin: 7 }, 'execution_failed', /stdin must be text/],
+  [{ stdin: '\ud83d' }, 'execution_failed', /surrogate/],
+  [{ jump: 'a b' }, 'connection_failed', /jump must be/],
   [{ cwd: '/tmp' }, 'execution_failed', /cwd/],
   [{ port: 'ssh' }, 'connection_failed', /port must be/],
   [{ host: 'ann@localhost' }, 'connection_failed', /host must be/],

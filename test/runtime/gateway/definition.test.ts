@@ -14,6 +14,8 @@ test('the derived schemas hold only keywords that strict clients and model provi
       port: { type: 'integer', minimum: 1, maximum: 65_535, default: 22 },
       username: string,
       timeout_seconds: { type: 'number', maximum: 86_400, default: 30 },
+      stdin: string,
+      jump: string,
     },
     required: ['command'],
   })
@@ -43,6 +45,34 @@ test('the derived schemas hold only keywords that strict clients and model provi
 test('null and blank count as not given, and numbers may come as text', () => {
   const given = { command: ' ls ', host: ' DB.example ', port: '2222', username: '', timeout_seconds: null }
   expect(readArguments(given)).toEqual({ command: ' ls ', host: 'db.example', port: 2222, timeout_seconds: 30 })
+})
+
+test.each([
+  ['bastion', [{ host: 'bastion', port: 22 }]],
+  [
+    'ann@A.example:2222, [::1]:23',
+    [
+      { username: 'ann', host: 'a.example', port: 2222 },
+      { host: '::1', port: 23 },
+    ],
+  ],
+  ['ssh://ann@corp@gate:1', [{ username: 'ann@corp', host: 'gate', port: 1 }]],
+  [['a', 'b'], undefined],
+  ['none', []],
+  ['a,', undefined],
+  ['a:0', undefined],
+  ['a b', undefined],
+  ['::1', undefined],
+  ['a,a,a,a,a,a,a,a,a', undefined],
+])('jump %j is read as ssh -J reads it, or refused', (jump, hops) => {
+  const read = () => readArguments({ command: 'ls', jump }).jump
+  if (hops) expect(read()).toEqual(hops)
+  else expect(read).toThrow('jump must be [USER@]HOST[:PORT]')
+})
+
+test('the description says how to write a file and run a long job, and is short enough for every provider', () => {
+  expect(SSH_EXEC.description).toMatch(/cat > FILE.*stdin.*nohup/s)
+  expect(SSH_EXEC.description.length).toBeLessThanOrEqual(1024)
 })
 
 test.each([0, 1.5, 1e30, 'ssh', true])('the port %j is refused with one sentence', (port) => {

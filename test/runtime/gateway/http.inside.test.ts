@@ -1,19 +1,24 @@
 import { spawnSync } from 'node:child_process'
-import { once } from 'node:events'
 import { existsSync } from 'node:fs'
-import { request } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client'
 import { beforeAll, expect, test } from 'vitest'
 import { ROOT } from '../../support/images.ts'
-import { addUser, BUNDLE, connect, connectAs, makeKey, scratch, startGateway, startSshd, until } from './rig.ts'
+import {
+  addUser,
+  BUNDLE,
+  connect,
+  connectAs,
+  INITIALIZE,
+  makeKey,
+  open,
+  scratch,
+  send,
+  startGateway,
+  startSshd,
+  until,
+} from './rig.ts'
 
-const INITIALIZE = {
-  jsonrpc: '2.0',
-  id: 1,
-  method: 'initialize',
-  params: { protocolVersion: '2025-03-26', capabilities: {}, clientInfo: { name: 'test', version: '1' } },
-}
 let sshd = null
 let user = null
 let gateway = null
@@ -22,19 +27,6 @@ beforeAll(async () => {
   ;[sshd, gateway] = await Promise.all([startSshd(), startGateway()])
   user = addUser('ann')
 })
-
-/** fetch would not let us set Host. */
-async function open({ url }, { method = 'POST', path = '/mcp', headers = {}, body = JSON.stringify(INITIALIZE) } = {}) {
-  const usual = { 'content-type': 'application/json', accept: 'application/json, text/event-stream' }
-  const sent = request(new URL(path, url), { method, headers: { ...usual, ...headers } })
-  const [response] = await once(sent.end(method === 'POST' ? body : undefined), 'response')
-  return response
-}
-
-async function send(server, options = {}) {
-  const response = await open(server, options)
-  return { status: response.statusCode, headers: response.headers, body: await text(response) }
-}
 
 const statusWith = async (server, headers) => (await send(server, { headers })).status
 
@@ -55,6 +47,8 @@ test('without a key, a client gets the instructions and the one tool', async () 
     'port',
     'username',
     'timeout_seconds',
+    'stdin',
+    'jump',
   ])
   await expect(client.callTool({ name: 'other' })).rejects.toThrow('Unknown tool')
 })
@@ -74,6 +68,14 @@ test.each([
   [{ headers: { origin: 'null' } }, 403, /SSH_MCP_ALLOWED_ORIGINS/],
   [{ body: ' '.repeat(3e6) }, 413, /1048576 bytes/],
   [{ body: ' '.repeat(3e6), headers: { 'transfer-encoding': 'chunked' } }, 413, /1048576 bytes/],
+  [{ body: JSON.stringify({ ...INITIALIZE, more: Array(3000).fill([]) }) }, 413, /2000 JSON values/],
+  [
+    { body: JSON.stringify({ ...INITIALIZE, params: { ...INITIALIZE.params, more: '",['.repeat(3000) } }) },
+    200,
+    /instr/,
+  ],
+  [{ body: JSON.stringify({ ...INITIALIZE, id: 'x'.repeat(257) }) }, 400, /256 characters/],
+  [{ body: JSON.stringify([INITIALIZE, INITIALIZE]) }, 400, /not in a batch/],
   [{ headers: { 'x-ssh-private-key': 'A'.repeat(20_000) } }, 200, /instructions/],
 ])('request %# is answered as it should be', async (options, status, body) => {
   expect(await send(gateway, options)).toMatchObject({ status, body: expect.stringMatching(body) })

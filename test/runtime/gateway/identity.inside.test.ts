@@ -10,6 +10,7 @@ import {
   connectAs,
   fingerprint,
   makeKey,
+  NO_PENALTIES,
   scratch,
   startGateway,
   startSshd,
@@ -17,13 +18,15 @@ import {
 } from './rig.ts'
 
 const PASSPHRASE = 'open sésame'
+let authority = null
 let sshd = null
 let gateway = null
 let user = null
 let session = null
 
 beforeAll(async () => {
-  sshd = await startSshd()
+  authority = makeKey()
+  sshd = await startSshd({ options: [`TrustedUserCAKeys ${authority.path}.pub`, ...NO_PENALTIES] })
   user = addUser('ann')
   // Alone in its folder, and loaded as an installed launcher loads it.
   const copy = `${scratch()}/gateway.cjs`
@@ -33,9 +36,15 @@ beforeAll(async () => {
   session = await connectAs(gateway, user, sshd)
 })
 
-function whoami(header, passphrase = '') {
-  Object.assign(session.headers, { 'x-ssh-private-key': header, 'x-ssh-key-passphrase': passphrase })
-  return session.run('whoami')
+function whoami(header, passphrase = '', certificate = '', more = {}) {
+  const headers = { 'x-ssh-private-key': header, 'x-ssh-key-passphrase': passphrase, 'x-ssh-certificate': certificate }
+  Object.assign(session.headers, headers)
+  return session.run('whoami', more)
+}
+
+function certify(key, ...flags) {
+  execFileSync('ssh-keygen', ['-qs', authority.path, '-I', 'ann-laptop', '-n', 'ann', ...flags, `${key.path}.pub`])
+  return base64(readFileSync(`${key.path}-cert.pub`))
 }
 
 function authorized(...flags) {
@@ -146,6 +155,41 @@ test('a key that cannot be used gets its cause, and no credential reaches an ans
   seen += gateway.lines.join('\n') + readFileSync(gateway.store, 'utf8')
   const secrets = [user.key, locked].flatMap(({ header, text }) => [header.slice(200, 230), text.split('\n')[4]])
   for (const secret of [...secrets, PASSPHRASE, 'not-the-passphrase']) expect(seen).not.toContain(secret)
+})
+
+test.each([
+  ['ed25519', []],
+  ['P-384', ['-t', 'ecdsa', '-b', '384']],
+  ['locked RSA', [...RSA, ...LOCKED]],
+])('a certificate lets in a key that no authorized_keys has, at a jump host too: %s', async (_name, flags) => {
+  const key = makeKey(...flags)
+  const jump = `127.0.0.1:${sshd.port}`
+  expect((await whoami(key.header, PASSPHRASE, certify(key), { jump })).stdout).toBe('ann\n')
+  const audit = () => gateway.events('ssh_exec').find((line) => line.key_fingerprint === fingerprint(key.publicKey))
+  expect((await until(audit)).certificate_id).toBe('ann-laptop')
+})
+
+test('a certificate that cannot be used gets its cause', async () => {
+  const key = makeKey()
+  const line = atob(certify(key)).trim()
+  expect((await whoami(key.header, '', line)).stdout).toBe('ann\n')
+  for (const [certificate, code, message] of [
+    [certify(key, '-V', '20200101:20200102Z'), 'invalid_key', /certificate.*expired at 2020-01-02T00:00:00/],
+    [certify(makeKey()), 'invalid_key', /issued for another key/],
+    [certify(key, '-h'), 'invalid_key', /for a host/],
+    [base64(key.publicKey), 'invalid_key', /not a certificate/],
+    [line.slice(0, 210), 'invalid_key', /damaged/],
+    [certify(key, '-n', 'bob,eve'), 'connection_failed', /refused the certificate too.*\[bob, eve\]/],
+    [certify(key, '-V', '20990101Z:20990102Z'), 'connection_failed', /not valid before 2099-01-01/],
+  ]) {
+    expect((await whoami(key.header, '', certificate)).error).toEqual({ code, message: expect.stringMatching(message) })
+  }
+})
+
+test('the bare key is tried after a refused certificate, and "none" is no certificate', async () => {
+  for (const certificate of [certify(user.key, '-n', 'bob'), 'none', '{{SSH_CERTIFICATE}}']) {
+    expect((await whoami(user.key.header, '', certificate)).stdout).toBe('ann\n')
+  }
 })
 
 test("a key that is slow to unlock holds up nobody else's call, and a cancellation ends the work", async () => {

@@ -1,4 +1,4 @@
-import { execFile, spawnSync } from 'node:child_process'
+import { execFile, execSync, spawnSync } from 'node:child_process'
 import {
   chmodSync,
   chownSync,
@@ -20,7 +20,18 @@ import ssh2 from 'ssh2'
 import { beforeAll, beforeEach, expect, test } from 'vitest'
 import { openPinStore, readPinFile } from '../../../runtime/gateway/pins.ts'
 import { HOST_ENV, ROOT } from '../../support/images.ts'
-import { addUser, BUNDLE, connectAs, fingerprint, listen, makeKey, scratch, startGateway, startSshd } from './rig.ts'
+import {
+  addUser,
+  BUNDLE,
+  connectAs,
+  fingerprint,
+  listen,
+  makeKey,
+  scratch,
+  startGateway,
+  startSshd,
+  until,
+} from './rig.ts'
 
 let keys = null
 let sshd = null
@@ -214,6 +225,25 @@ test('a pin that cannot be saved stops the call', async () => {
   const unprivileged = await startGateway({ HOST_KEY_STORE_PATH: '/etc/pins.json' }, undefined, { uid: user.uid })
   const { error } = await (await connectAs(unprivileged, user, sshd)).run('true')
   expect(error.message).toContain('cannot be saved in the pin file /etc/pins.json')
+})
+
+test.each([
+  ['its disk is full', 'cat /dev/zero >filler || :', 'rm filler'],
+  ['it is a mount of its own', 'mount --bind pins.json pins.json', 'umount pins.json'],
+  ['it links to a read-only folder', 'mkdir r; mv pins.json r; ln -s r/pins.json .; mount -o bind,ro r r', 'umount r'],
+])('/readyz says that no pin can be saved while %s', async (_cause, damage, repair) => {
+  const cwd = scratch()
+  execSync(`mount -t tmpfs -o size=64k tmpfs ${cwd} && echo '${PINS}' >${cwd}/pins.json`)
+  execSync(damage, { cwd, stdio: 'ignore' })
+  const { url, store: path, events } = await startGateway({ HOST_KEY_STORE_PATH: `${cwd}/pins.json` })
+  const status = async () => (await fetch(new URL('/readyz', url))).status
+  expect(await status()).toBe(503)
+  expect(events('not_ready')[0].reason).toContain(`No pin can be saved in the pin file ${path}`)
+  execSync(repair, { cwd })
+  await until(async () => (await status()) === 200)
+  expect(readFileSync(path, 'utf8')).toBe(`${PINS}\n`)
+  execSync('cat /dev/zero >filler || :', { cwd, stdio: 'ignore' })
+  await until(async () => (await status()) === 503)
 })
 
 test('a pin file that is a link to nowhere does not count as empty', () => {

@@ -107,18 +107,24 @@ describe('limits', () => {
     expect((await session.exec({ command: 'true', ...login })).ok).toBe(true)
   })
 
-  test('a session over the limit is refused, until an idle one has expired', async () => {
+  test('a session is refused only when all others are busy', async () => {
+    const small = await start({ SSH_MCP_MAX_SESSIONS: '1' })
+    const { result, answer } = await callThatWaits(small)
+    await expect(connect(small)).rejects.toThrow('All 1 sessions are busy')
+    answer()
+    expect((await result).ok).toBe(true)
+    await until(() => connect(small).catch(() => false))
+  })
+
+  test('a session ends when it has been idle for its time', async () => {
     fakeClock()
-    const small = await start({ SSH_MCP_MAX_SESSIONS: '1', SSH_MCP_SESSION_IDLE_SECONDS: '60' })
-    const { client } = await connect(small)
-    await expect(connect(small)).rejects.toThrow('limit of 1 sessions')
+    const { client } = await connect(await start({ SSH_MCP_SESSION_IDLE_SECONDS: '60' }))
     for (let round = 0; round < 2; round++) {
       await vi.advanceTimersByTimeAsync(45_000)
       await client.ping()
     }
     await vi.advanceTimersByTimeAsync(61_000)
     await expect(client.ping()).rejects.toMatchObject({ code: 404 })
-    await connect(small)
   })
 })
 

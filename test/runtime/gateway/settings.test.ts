@@ -28,6 +28,7 @@ test.each([
   ['SSH_MCP_REUSE_SECONDS', '5m'],
   ['SSH_MCP_MAX_CALLS', '0'],
   ['LOG_LEVEL', 'loud'],
+  ['SSH_MCP_AUDIT_COMMANDS', 'maybe'],
   ['SSH_MCP_TOKN', 'secret'],
   ['SSH_MCP_ALLOWED_ORIGINS', '*'],
   ['SSH_MCP_ALLOWED_HOSTS', 'http://ssh-mcp'],
@@ -44,5 +45,5 @@ test.each([
   ['bücher.example', 'xn--bcher-kva.example:22'],
   ['my_host', 'my_host:22'],
 ])('%s is pinned as %s', (host, name) => {
-  expect(pinName(host, 22)).toBe(name)
+  expect(pinName([{ host, port: 22 }])).toBe(name)
 })
