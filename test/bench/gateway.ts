@@ -1,13 +1,27 @@
 // The gateway beside npm's ssh-mcp, and its memory and descriptors under load.
-//   npm run bench -- gateway [speed] [soak] [soak-reuse] [output]
+//   npm run bench -- gateway [speed] [fair] [soak] [soak-reuse] [output]
 
 import { execFileSync, spawn } from 'node:child_process'
+import { once } from 'node:events'
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
+import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
-import { addUser, BUNDLE, connectAs, freePort, makeKey, startGateway, until } from '../runtime/gateway/rig.ts'
+import {
+  addUser,
+  BUNDLE,
+  bareSession,
+  connectAs,
+  freePort,
+  listen,
+  makeKey,
+  send,
+  startGateway,
+  startSshd,
+  until,
+} from '../runtime/gateway/rig.ts'
 import { CACHE, HOST_ENV } from '../support/images.ts'
 import { median, moveToThrowawayHost, timed } from './measure.ts'
 
@@ -15,8 +29,10 @@ const PEER_FOLDER = join(CACHE, 'ssh-mcp-2.11')
 const PEER = join(PEER_FOLDER, 'node_modules/.bin/ssh-mcp')
 const SSHD = { port: 22 }
 const SOAK_CALLS = 10_000
+const FAIR_ECHOES = 100
 
-const rssMb = (pid) => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
+const rssMb = (pid, field = 'VmRSS') =>
+  Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024
 
 function must(condition, result) {
   if (!condition) throw new Error(`Wrong result: ${JSON.stringify(result).slice(0, 500)}`)
@@ -141,7 +157,82 @@ async function output(user) {
   }
 }
 
-const RUNS = { speed, soak, 'soak-reuse': (user) => soak(user, { SSH_MCP_REUSE_SECONDS: '600' }), output }
+const NULS = 'head -c 1100000 /dev/zero; head -c 1100000 /dev/zero >&2'
+
+/** What Eve does. Each is so many loops at once, and one round of a loop. */
+const ABUSES = {
+  '70 kB commands under ChaCha20': [
+    4,
+    async ({ call, chacha }) =>
+      once((await call({ command: 'true #'.padEnd(70_000, 'x'), port: chacha })).resume(), 'end'),
+  ],
+  'sessions without a key': [16, ({ gateway }) => send(gateway)],
+  '40 calls for NULs, read': [
+    40,
+    async ({ call, port }) => once((await call({ command: NULS, port })).resume(), 'end'),
+  ],
+  '40 calls for NULs, unread': [40, ({ call, port }) => call({ command: NULS, port }).then(() => sleep(2000))],
+  '200 abandoned calls to a silent port': [
+    200,
+    async ({ call, silent }) => {
+      await sleep(5000 * Math.random())
+      ;(await call({ command: 'true', port: silent, timeout_seconds: 86_400 })).destroy()
+    },
+  ],
+}
+
+/** Runs in a process of its own, until it is killed. */
+async function abuse({ names, gateway, eve, ...ports }) {
+  const tools = { ...ports, gateway, call: await bareSession(gateway, eve), silent: await listen(createServer()) }
+  const loop = async (round) => {
+    for (;;) await round(tools).catch(() => sleep(10))
+  }
+  await Promise.all(names.flatMap((name) => Array.from({ length: ABUSES[name][0] }, () => loop(ABUSES[name][1]))))
+}
+
+/** Eve's client and her hosts would be other machines, so they run at the lowest priority. */
+async function fair(user) {
+  const through = ['nice', '-n', '19']
+  const { port } = await startSshd({ through })
+  const chacha = (await startSshd({ through, options: ['Ciphers chacha20-poly1305@openssh.com'] })).port
+  const eve = addUser('eve')
+  console.log("Ann's echo, 100 ms apart, while Eve sends (limits: 2x its quiet time, 400 MB)")
+  for (const names of [...Object.keys(ABUSES).map((name) => [name]), Object.keys(ABUSES)]) {
+    const gateway = await startGateway()
+    const { run } = await connectAs(gateway, user, SSHD)
+    const echoes = async (count) => {
+      const times = []
+      while (times.length < count) {
+        await sleep(100)
+        times.push(await timed(() => run('echo hello').then((result) => must(result.stdout === 'hello\n', result))))
+      }
+      return times
+    }
+    const quiet = median(await echoes(30))
+    const env = { ...process.env, ABUSE: JSON.stringify({ names, gateway: { url: gateway.url }, eve, port, chacha }) }
+    const eves = spawn('nice', ['-n', '19', process.execPath, ...process.execArgv, process.argv[1]], {
+      env,
+      stdio: 'inherit',
+    })
+    await sleep(4000)
+    const times = await echoes(FAIR_ECHOES)
+    must(eves.exitCode === null, 'Eve has stopped')
+    const [busy, peak] = [median(times), rssMb(gateway.child.pid, 'VmHWM')]
+    const calls = gateway
+      .events('ssh_exec')
+      .filter(({ target, outcome }) => target?.startsWith('eve@') && outcome === 'ok')
+    for (const child of [eves, gateway.child]) child.kill('SIGKILL')
+    console.log(
+      `  ${(names.length > 1 ? 'all of that at once' : names[0]).padEnd(38)}${quiet.toFixed(0)} -> ${busy.toFixed(0)} ms` +
+        ` (${(busy / quiet).toFixed(2)}x, slowest ${Math.max(...times).toFixed(0)} ms), peak ${peak.toFixed(0)} MB,` +
+        ` ${calls.length} of Eve's commands ran: ${busy <= 2 * quiet && peak < 400 ? 'met' : 'MISSED'}`,
+    )
+  }
+}
+
+if (process.env.ABUSE) await abuse(JSON.parse(process.env.ABUSE))
+
+const RUNS = { speed, fair, soak, 'soak-reuse': (user) => soak(user, { SSH_MCP_REUSE_SECONDS: '600' }), output }
 const words = process.argv.slice(2)
 
 if (!existsSync(PEER)) {
