@@ -5,6 +5,7 @@ import { messageOf } from '../../shared/errors.ts'
 import { VERSION } from '../../shared/names.ts'
 import { isFreeBsd } from '../../shared/system.ts'
 import { withTimeout } from '../../shared/timeout.ts'
+import { findGpus, type Gpu } from './gpus.ts'
 import { contentOf, gigabytes, outputOf, PROBE_TIMEOUT_MS } from './sources.ts'
 
 export interface Facts {
@@ -23,15 +24,16 @@ export interface Facts {
 /** A part that fails or hangs costs only its own facts. */
 export async function gatherFacts(): Promise<Facts> {
   const faults: string[] = []
-  const part = <Value>(name: string, look: Promise<Value>): Promise<Value | null> => {
-    return withTimeout(PROBE_TIMEOUT_MS, look).catch((error) => {
+  const part = <Value>(name: string, look: Promise<Value>, ms = PROBE_TIMEOUT_MS): Promise<Value | null> => {
+    return withTimeout(ms, look).catch((error) => {
       faults.push(`${name}: ${messageOf(error).trim().slice(0, 300)}`)
       return null
     })
   }
   const [cpu, gpus, storage, virtual] = await Promise.all([
     part('cpu', describeCpu()),
-    part('gpus', findGpus()),
+    // When nvidia-smi hangs, the bus still tells of the cards.
+    part('gpus', findGpus(), 2 * PROBE_TIMEOUT_MS),
     part('disks', findDisks()),
     isVirtual(),
   ])
@@ -72,59 +74,6 @@ function describeOs(): Facts['os'] {
 async function isVirtual(): Promise<boolean> {
   if (isFreeBsd()) return ((await outputOf('sysctl', '-n', 'kern.vm_guest'))?.trim() ?? 'none') !== 'none'
   return /^flags\b.* hypervisor\b/m.test(contentOf('/proc/cpuinfo'))
-}
-
-export interface Gpu {
-  vendor: string | null
-  model: string | null
-  vram_gb: number | null
-}
-
-const MEGABYTE = 2 ** 20
-/** For a FreeBSD without its list of PCI names. */
-const PCI_VENDORS: Record<string, string> = { '10de': 'NVIDIA', '1002': 'AMD', '8086': 'Intel' }
-
-/** Null where it can't be told. An empty list means that the bus was read, and has none. */
-function findGpus(): Promise<Gpu[] | null> {
-  return isFreeBsd() ? freebsdGpus() : linuxGpus()
-}
-
-async function linuxGpus(): Promise<Gpu[] | null> {
-  const { gpu } = await import('systeminformation/linux/gpu')
-  const [found, bus] = await Promise.all([gpu(), outputOf('lspci', '-n')])
-  const gpus = found.map(({ vendor, model, name, memoryTotal }) => ({
-    vendor: vendor || null,
-    model: name || model || null,
-    // Not `vram`: without a driver's word, that is the size of a PCI window.
-    vram_gb: memoryTotal ? gigabytes(memoryTotal * MEGABYTE) : null,
-  }))
-  // systeminformation gives an empty list also where lspci is missing or fails.
-  if (gpus.length > 0 || bus?.trim()) return gpus
-  return await nvidiaCards()
-}
-
-/** systeminformation knows no GPUs here. */
-async function freebsdGpus(): Promise<Gpu[] | null> {
-  const [listing, nvidia] = await Promise.all([outputOf('pciconf', '-lv'), nvidiaCards()])
-  if (!listing?.trim()) return nvidia
-  const displays = listing.split(/\n(?=\S)/).filter((device) => /\bclass=0x03/.test(device))
-  const gpus = displays.map((device) => {
-    const named = (field: string): string | undefined => new RegExp(`^\\s+${field}\\s+= '(.*)'`, 'm').exec(device)?.[1]
-    // Before FreeBSD 13, the vendor is the lower half of `chip`.
-    const id = /\b(?:vendor=0x|chip=0x\w{4})(\w{4})/.exec(device)?.[1] ?? ''
-    return { vendor: named('vendor') ?? PCI_VENDORS[id] ?? null, model: named('device') ?? null, vram_gb: null }
-  })
-  return nvidia ? [...nvidia, ...gpus.filter(({ vendor }) => !/nvidia/i.test(vendor ?? ''))] : gpus
-}
-
-async function nvidiaCards(): Promise<Gpu[] | null> {
-  const listing = await outputOf('nvidia-smi', '--query-gpu=name,memory.total', '--format=csv,noheader,nounits')
-  const cards = [...(listing ?? '').matchAll(/^(.+), (\S+)$/gm)].map(([, model = null, megabytes]) => ({
-    vendor: 'NVIDIA',
-    model,
-    vram_gb: gigabytes(Number(megabytes) * MEGABYTE) || null,
-  }))
-  return cards.length > 0 ? cards : null
 }
 
 export interface Disk {

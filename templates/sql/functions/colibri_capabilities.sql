@@ -34,8 +34,9 @@ BEGIN
         CONTINUE;
       END IF;
       has_gpu := true;
-      -- Intel's without memory of their own are part of the CPU.
-      rank := coalesce(vram_gb, CASE vendor WHEN 'intel' THEN 0 END);
+      -- Intel's are part of the CPU, unless the profile tells otherwise.
+      rank := coalesce(vram_gb, colibri_amount(gpu ->> 'min_vram_gb'),
+                       CASE WHEN vendor = 'intel' AND gpu -> 'discrete' IS DISTINCT FROM 'true' THEN 0 END);
       gpu_suffices := gpu_suffices OR rank >= enough_vram_gb;
       -- A card of unknown size outranks one that is known to be too small.
       rank := coalesce(rank, enough_vram_gb - 0.1);

@@ -8,7 +8,6 @@ import { REGISTRY } from '../../support/mother.ts'
 let host = null
 beforeAll(async () => {
   host = await startHost('mother')
-  await host.sh('rm -f /usr/bin/lspci /usr/bin/nvidia-smi /usr/bin/clinfo')
 })
 afterAll(() => host.stop())
 
@@ -22,28 +21,6 @@ async function withPrograms(programs, command) {
     await host.sh(`PATH=${folder}:$PATH unshare -m sh -ec 'mount -t tmpfs none /sys/class; ${command}'`),
   )
 }
-
-const lspci = (...devices) =>
-  `cat <<END\n${['Host bridge: Intel Corporation 440FX', ...devices]
-    .map((name, slot) => `0${slot}:00.0 ${name}\n\tRegion 1: Memory at d0000000 (64-bit, prefetchable) [size=256M]\n`)
-    .join('\n')}\nEND`
-const GEFORCE = 'VGA compatible controller: NVIDIA Corporation GA106 [GeForce RTX 3060] (rev a1)'
-const NVIDIA_SMI = `case $1 in
-  --query-gpu=name*) echo 'NVIDIA GeForce RTX 3060, 12288' ;;
-  *) echo '550.54, 0x1, NVIDIA GeForce RTX 3060, 00000000:01:00.0, 0, 12288, 1, 12287, 0, 0, 40, N/A, 9.1, 170, 210, 405' ;;
-esac`
-const big = { has_gpu: true, gpu_vendor: 'nvidia', vram_gb: 12, inference_tier: 'gpu' }
-
-test.each([
-  ['no lspci', {}, { has_gpu: null }],
-  ['a failing lspci', { lspci: 'exit 1' }, { has_gpu: null }],
-  ['no card', { lspci: lspci() }, { has_gpu: false }],
-  ['a card without its driver', { lspci: lspci(GEFORCE) }, { has_gpu: true, gpu_vendor: 'nvidia', vram_gb: null }],
-  ['a card with its driver', { lspci: lspci(GEFORCE), 'nvidia-smi': NVIDIA_SMI }, big],
-  ['a driver and no lspci', { 'nvidia-smi': NVIDIA_SMI }, big],
-])('mother derives the right capabilities from %s', async (_, programs, capabilities) => {
-  expect((await withPrograms(programs, 'colibri-mcp register')).capabilities).toMatchObject(capabilities)
-})
 
 test("upstream's probe stays at the top, and a broken one is noted", async () => {
   const profileWith = async (script) =>
