@@ -70,12 +70,8 @@ export async function inspectRegistry(steps: Step[]): Promise<Finding> {
 }
 
 export function dropServersCommand(names: string[]): string {
-  return commandLine(
-    ownMcpHost(),
-    'remove-server',
-    ...(names.some((name) => name.startsWith('-')) ? ['--'] : []),
-    ...names,
-  )
+  const endOfFlags = names.some((name) => name.startsWith('-')) ? ['--'] : []
+  return commandLine(ownMcpHost(), 'remove-server', ...endOfFlags, ...names)
 }
 
 export const TAILSCALE_SSH_OFF = 'tailscale set --ssh=false'

@@ -115,8 +115,7 @@ async function hostTools(onlyList: boolean, database: HiveDatabase, external: Ex
   const sessions = new Sessions()
   const own = onMother ? [registerTool(database, {}), ...hiveTools(database)] : []
   const hosting = onMother ? { registryPath: external.registryPath, quotesStderr: onlyList } : undefined
-  await (onlyList ? printTools : serveMcp)(
-    new Toolbox({ builtIn: [...own, ...externalTools(external, sessions)], hosting }),
-  )
+  const toolbox = new Toolbox({ builtIn: [...own, ...externalTools(external, sessions)], hosting })
+  await (onlyList ? printTools(toolbox) : serveMcp(toolbox))
   await sessions.close()
 }

@@ -6,7 +6,7 @@ export const MAX_REPLY_BYTES = 10 * 1024 * 1024
 
 export type ServerMessage =
   | { kind: 'request' | 'reply'; fields: Record<string, RawJson | undefined> }
-  /** It looks like a reply, and is not JSON. */
+  /** It looks like a reply, and is not JSON. Without an id, it may be any call's. */
   | { kind: 'garbled'; id?: string }
 
 const ID_AT_AN_EDGE = /(?:^\{|["']jsonrpc["']: ?["']2\.0["'],)\s*["']id["']: ?["']?(\d+)/
@@ -54,10 +54,12 @@ function messageIn(text: string): ServerMessage | undefined {
   const value = parsed(text)
   if (!isObject(value)) {
     const isReply = /["']jsonrpc["']/.test(text) && /["'](result|error|method)["']/.exec(text)?.[1] !== 'method'
-    return isReply ? { kind: 'garbled', id: ID_AT_AN_EDGE.exec(text)?.[1] } : undefined
+    const isOne = text.indexOf('jsonrpc') === text.lastIndexOf('jsonrpc')
+    return isReply ? { kind: 'garbled', id: isOne ? ID_AT_AN_EDGE.exec(text)?.[1] : undefined } : undefined
   }
   const hasOutcome = 'result' in value || 'error' in value
   const kind = hasOutcome || value.method == null ? 'reply' : 'request'
-  if (kind === 'reply' && !('jsonrpc' in value) && !(hasOutcome && Number.isInteger(value.id))) return undefined
+  const isBareReply = hasOutcome && Object.keys(value).every((key) => ['id', 'result', 'error'].includes(key))
+  if (kind === 'reply' && !('jsonrpc' in value) && !isBareReply) return undefined
   return { kind, fields: new RawJson(text).fields() }
 }

@@ -94,7 +94,7 @@ function killDescendants(leader: number, mark: string): void {
       trySignal(pid, 'SIGSTOP')
     }
   }
-  for (const pid of family) trySignal(pid, 'SIGKILL')
+  for (const pid of [...family, -leader]) trySignal(pid, 'SIGKILL')
 }
 
 interface SuperviseOptions extends SpawnOptions {
@@ -115,10 +115,7 @@ export class Supervised {
     const mark = withDescendants && randomUUID()
     if (mark) options.env = { ...(options.env ?? process.env), COLIBRI_PROCESS_MARK: mark }
     const child = spawn(program, args, { ...options, detached: true })
-    const kill = (): void => {
-      if (mark && child.pid) killDescendants(child.pid, mark)
-      signalGroup(child, 'SIGKILL')
-    }
+    const kill = (): void => (mark && child.pid ? killDescendants(child.pid, mark) : signalGroup(child, 'SIGKILL'))
     process.setMaxListeners(0).on('exit', kill)
     this.child = child
     this.ended = new Promise((resolve) => {

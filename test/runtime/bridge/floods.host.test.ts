@@ -24,7 +24,7 @@ afterAll(() => host.stop())
 const BRIDGE = "pgrep -u colibri -f '^[^ ]*node.* [^ ]*colibri-mcp-ssh[.]cjs'"
 afterEach(async () => {
   ssh.stdout.resume()
-  await host.sh(`for pid in $(${BRIDGE}); do kill $pid; done; while ${BRIDGE}; do sleep 0.05; done`)
+  await host.sh(`kill $(${BRIDGE}) || :; while ${BRIDGE} || pgrep -x yes; do sleep 0.05; done`)
 })
 
 function connect(command = '') {

@@ -30,7 +30,11 @@ test.concurrent.each([
   ['a byte-order mark and CRLF', `\ufeff${GOOD.trim()}\r\n`, RESULT],
   ['no newline', GOOD.trim(), RESULT],
   ['many lines', `{\n  "jsonrpc": "2.0",\n  "id": ID,\n  "result": ${RESULT}\n}\n`, RESULT],
-  ['logs before it', `\x1b[32m{ "oops\n{"id":ID,"level":30}\n{\ngot ${reply('"method":"tools/call"')}${GOOD}`, RESULT],
+  [
+    'logs before it',
+    `\x1b[32m{ "oops\n{"id":ID,"level":30,"error":"x"}\n{\ngot ${reply('"method":"tools/call"')}${GOOD}`,
+    RESULT,
+  ],
   ['a shortened copy before it', `sending ${GOOD.slice(0, 40)}...\n${GOOD}`, RESULT],
   [
     'null fields',
@@ -57,6 +61,7 @@ test.concurrent.each([
   ['NaN', reply('"result":{"n":NaN}'), GARBLED],
   ['a newline in a string', '{"result":{"text":"a\nb"},"jsonrpc":"2.0","id":ID}\n', GARBLED],
   ["Python's quotes", "{'jsonrpc': '2.0', 'id': ID, 'result': {}}\n", GARBLED],
+  ['the start of another on its line', reply('"result":', '0').trim() + GOOD, GARBLED],
   ['text on its line', `Loading...${GOOD}`, GARBLED],
   [
     'a null id',
