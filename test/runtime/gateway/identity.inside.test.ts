@@ -186,6 +186,14 @@ test('a certificate that cannot be used gets its cause', async () => {
   }
 })
 
+test('a connection is not reused once its certificate has expired', async () => {
+  const key = makeKey()
+  const own = await connectAs(await startGateway({ SSH_MCP_REUSE_SECONDS: '600' }), { ...user, key }, sshd)
+  own.headers['x-ssh-certificate'] = certify(key, '-V', '-1m:+2s')
+  await until(async () => (await own.run('sleep 0.1')).error?.code === 'invalid_key')
+  expect((await own.run('true')).error.message).toContain('expired')
+})
+
 test('the bare key is tried after a refused certificate, and "none" is no certificate', async () => {
   for (const certificate of [certify(user.key, '-n', 'bob'), 'none', '{{SSH_CERTIFICATE}}']) {
     expect((await whoami(user.key.header, '', certificate)).stdout).toBe('ann\n')
