@@ -21,6 +21,7 @@ import * as motherAccount from './doctor/mother/account.ts'
 import * as motherCalls from './doctor/mother/calls.ts'
 import { MotherHost } from './doctor/mother/context.ts'
 import * as database from './doctor/mother/database.ts'
+import { disk } from './doctor/mother/disk.ts'
 import * as keys from './doctor/mother/keys.ts'
 import * as network from './doctor/mother/network.ts'
 import { penalties } from './doctor/mother/penalties.ts'
@@ -44,6 +45,7 @@ export const MOTHER_CHECKS: Check<MotherHost>[] = [
   motherAccount.strictModes,
 
   // Can the account write to the database? The last two connect as the account.
+  disk,
   database.postgresql,
   database.connections,
   database.databaseRole,
@@ -65,11 +67,13 @@ export const MOTHER_CHECKS: Check<MotherHost>[] = [
   programs.hostedServers,
   programs.nodeRegister,
 
-  // Is each live key authorized, and confined?
+  // Is each live key authorized, confined, and used as it should be?
   keys.privateKeys,
   keys.authorizedKey,
   keys.keyConfinement,
   keys.keyExpiry,
+  keys.keyCopies,
+  keys.keyQuota,
 
   // Real calls, over one login with the test key. They are rolled back.
   motherCalls.maxStartups,

@@ -10,10 +10,10 @@ import { UsageError } from './engine/obstacle.ts'
 import { kitCommand } from './host/kit.ts'
 import { withHostLock } from './host/lock.ts'
 import type { LimitFlags, Limits } from './keys/limits.ts'
-import { hasLimits, limitsText, parseLimits } from './keys/limits.ts'
-import { makeSharedKey } from './keys/private-keys.ts'
+import { hasLimits, inheritedLimits, limitsText, parseLimits } from './keys/limits.ts'
+import { keepSharedKey, newSharedKey } from './keys/private-keys.ts'
 import type { Key, KeyState } from './keys/state.ts'
-import { ageText, findKey, isIssued, keyOfPair, lastUse } from './keys/state.ts'
+import { ageText, currentSharedKey, findKey, keyOfPair, lastUse } from './keys/state.ts'
 import { type KeyStore, withKeyStore } from './keys/store.ts'
 
 /** A result, for --json and for a person. */
@@ -23,38 +23,44 @@ interface Outcome {
 }
 
 async function list(store: KeyStore): Promise<Outcome> {
-  const keys = (await store.load()).keys.filter(isIssued)
+  const { keys } = await store.load()
   return { document: { keys: keys.map(documentOf) }, text: () => keyTable(keys) }
 }
 
-async function revoke(store: KeyStore, name: string): Promise<Outcome> {
-  const key = requireKey(await store.load(), name)
-  const holders = key.kind === 'shared' ? 'Every stick with this shared key' : 'Its stick'
-  if (!key.revokedAt)
-    await confirmer(program.opts())(`Revoke ${key.name} (${lastUse(key)})? ${holders} will need a new seed.`)
-  if (!key.isRecorded) await withHostLock(() => store.sync())
-  // This shuts the key out without waiting for a run that holds the lock.
-  await store.markRevoked(key)
-  await withHostLock(() => store.sync()).catch((error) => {
-    throw new Error(
-      `${key.name} is revoked and its calls are refused, but its line is still there: ${messageOf(error)}`,
-    )
+async function revoke(name: string): Promise<void> {
+  let standing = `${name} is NOT revoked, and is still live if it was before`
+  await show(async (store) => {
+    const key = requireKey(await store.load(), name)
+    if (!key.revokedAt) {
+      standing = `${key.name} is NOT revoked, and is still ${key.status}`
+      const holders = key.kind === 'shared' ? 'Every stick with this shared key' : 'Its stick'
+      await confirmer(program.opts())(`Revoke ${key.name} (${lastUse(key)})? ${holders} will need a new seed.`)
+    }
+    if (!key.row) await withHostLock(() => store.sync())
+    // This shuts the key out without waiting for a run that holds the lock.
+    await store.markRevoked(key)
+    standing = `${key.name} is revoked and its calls are refused, but its line may still be there`
+    await withHostLock(() => store.sync())
+    const state = key.revokedAt ? 'was revoked already' : 'is revoked. Its open sessions end within a minute'
+    return {
+      document: { name: key.name, fingerprint: key.fingerprint, changed: !key.revokedAt },
+      text: () => `${key.name} (${key.fingerprint}) ${state}.`,
+    }
+  }).catch((error) => {
+    throw error instanceof UnknownKey ? error : Object.assign(error, { message: `${standing}: ${messageOf(error)}` })
   })
-  const state = key.revokedAt ? 'was revoked already' : 'is revoked, from its next call on'
-  return {
-    document: { name: key.name, fingerprint: key.fingerprint, changed: !key.revokedAt },
-    text: () => `${key.name} (${key.fingerprint}) ${state}.`,
-  }
 }
 
 async function rotate(store: KeyStore): Promise<Outcome> {
-  const earlier = (await store.load()).keys.filter((key) => key.kind === 'shared' && isIssued(key))
-  // Should this run die after making the key, the next one finds the file and authorizes it.
-  const pair = makeSharedKey()
-  const key = keyOfPair(await store.load(), pair) as Key
-  // The range outlives the key, as a node's does.
-  await store.issue({ ...key, fromPattern: earlier.at(-1)?.fromPattern })
-  const { name, fingerprint } = key
+  const before = await store.load()
+  const earlier = before.keys.filter(({ kind }) => kind === 'shared')
+  // The range and the quota outlive the key, as a node's do.
+  const limits = inheritedLimits(currentSharedKey(before))
+  const pair = newSharedKey()
+  // Recorded first. Should this run die halfway, nobody has the new key, and seeds still get the old one.
+  await store.issue({ name: pair.publicKey.comment, kind: 'shared', publicKey: pair.publicKey, ...limits })
+  keepSharedKey(pair)
+  const { name, fingerprint } = keyOfPair(await store.load(), pair) as Key
   const previous = earlier.filter(({ status }) => status === 'live').map((old) => old.name)
   const lines = [
     `The new shared key is ${name} (${fingerprint}). Write it to a stick with: ${kitCommand('seed', '--shared')}`,
@@ -66,15 +72,19 @@ async function rotate(store: KeyStore): Promise<Outcome> {
 async function limit(store: KeyStore, name: string, limits: Limits): Promise<Outcome> {
   const before = requireKey(await store.load(), name)
   if (before.revokedAt) throw new Error(`${name} is revoked, and stays so. Seed its stick again.`)
+  if (before.disabled)
+    throw new Error(`${name} is commented out in authorized_keys. Take the comment off its line first.`)
   await store.setLimits(before, limits)
   const key = requireKey(await store.load(), before.fingerprint)
   return { document: documentOf(key), text: () => `${key.name}: ${limitsText(key) || 'no limits'}` }
 }
 
+class UnknownKey extends Error {}
+
 function requireKey(state: KeyState, name: string): Key {
   const key = findKey(state, name)
   if (key) return key
-  throw new Error(`No key has the name or fingerprint ${JSON.stringify(name)}. See: ${kitCommand('keys', 'list')}`)
+  throw new UnknownKey(`No key has the name or fingerprint ${JSON.stringify(name)}. See: ${kitCommand('keys', 'list')}`)
 }
 
 function documentOf(key: Key): object {
@@ -88,6 +98,8 @@ function documentOf(key: Key): object {
     expires_at: key.expiresAt,
     revoked_at: key.revokedAt,
     from: key.fromPattern,
+    daily_rows: key.dailyRows ?? null,
+    daily_bytes: key.dailyBytes ?? null,
   }
 }
 
@@ -121,20 +133,25 @@ const program = command('keys', 'Manage node keys, on mother. NAME may also be a
 
 subcommand(program, 'list', 'show each key, with its age and last use', 'list --json').action(() => show(list))
 
-subcommand(program, 'revoke <NAME>', 'shut a key out for good, from its next call on', 'revoke kitchen').action(
-  (name: string) => show((store) => revoke(store, name)),
-)
+subcommand(program, 'revoke <NAME>', 'shut a key out for good, from its next call on', 'revoke kitchen').action(revoke)
 
 subcommand(program, 'rotate', 'make a new shared key; the old one works until it is revoked', 'rotate').action(() =>
   show((store) => withHostLock(() => rotate(store))),
 )
 
-subcommand(program, 'limit <NAME>', 'change when a key ends, or where it may call from', 'limit kitchen --expires 30d')
+subcommand(
+  program,
+  'limit <NAME>',
+  "change a key's end, its addresses or its daily quota",
+  'limit kitchen --expires 30d',
+)
   .addOption(expiresOption())
   .addOption(allowFromOption())
+  .option('--daily-rows <N>', 'how many cost reports and new nodes it may store in a day, or default')
+  .option('--daily-mib <N>', 'how many MiB it may store in a day, or default')
   .action((name: string, flags: LimitFlags) => {
     const limits = parseLimits(flags)
-    if (!hasLimits(limits)) throw new UsageError('limit needs --expires or --allow-from')
+    if (!hasLimits(limits)) throw new UsageError('limit needs --expires, --allow-from, --daily-rows or --daily-mib')
     return show((store) => withHostLock(() => limit(store, name, limits)))
   })
 

@@ -12,7 +12,7 @@ import { requireRoot } from './host/accounts.ts'
 import { KeyStore } from './keys/store.ts'
 import { type Postgres, withPostgres } from './postgres/admin.ts'
 import { loginShellStep, unlockedStep } from './steps/mother/account.ts'
-import { authorizedKeysStep } from './steps/mother/authorized-keys.ts'
+import { authorizedKeysStep, otherKeysStep } from './steps/mother/authorized-keys.ts'
 import { bridgeConfigStep } from './steps/mother/bridge-config.ts'
 import { capabilitiesStep } from './steps/mother/capabilities.ts'
 import { databaseStep, roleStep } from './steps/mother/database.ts'
@@ -72,6 +72,7 @@ export function motherSteps(postgres: Postgres, { programs, address, seed }: Fla
     unlockedStep,
     sharedKeyStep(keys),
     testKeyStep,
+    otherKeysStep(keys),
     authorizedKeysStep(keys),
 
     // Only when a flag asks for it.

@@ -13,6 +13,7 @@ import { heartbeatStep } from './steps/node/heartbeat.ts'
 import { nodeRegistryStep, nodeRuntimeStep, spoolStep, sshClientStep } from './steps/node/programs.ts'
 import { proveRegistration } from './steps/node/registration.ts'
 import { seedSteps } from './steps/node/seed.ts'
+import { stickSpoolStep } from './steps/node/stick-spool.ts'
 import { accountStep } from './steps/shared/account.ts'
 import { mcpHostStep } from './steps/shared/launchers.ts'
 
@@ -34,6 +35,8 @@ export function nodeSteps({ seed }: Flags = {}): Step[] {
     mcpHostStep,
     ...(isRemote ? [nodeRegistryStep] : []),
     spoolStep,
+    // Only where /var is in memory: a folder of the seed partition is mounted for the spool.
+    ...(isRemote ? [stickSpoolStep()] : []),
     // A systemd timer, an init script, or rc.d and cron.
     heartbeatStep,
   ]

@@ -1,10 +1,10 @@
 // What users stored with the last release opens whole in this tree.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { doctor } from './checks/doctor/doctor.ts'
-import { callerWith, costReport } from './support/calls.ts'
+import { callerWith, costReport, jsonLines } from './support/calls.ts'
 import { agentOn, SPOOL, SSH_DIR, startHive } from './support/hive.ts'
 import { buildOnce, CACHE, ROOT, SYSTEM } from './support/images.ts'
-import { AUTHORIZED_KEYS, provisionOk, reloadSshd } from './support/mother.ts'
+import { AUTHORIZED_KEYS, hostForTest, provisionOk, reloadSshd } from './support/mother.ts'
 import { MOTHER_ADDRESS } from './support/network.ts'
 
 const RELEASE = '3aa5c66'
@@ -49,10 +49,14 @@ describe.runIf(SYSTEM === 'machine')(`a hive of release ${RELEASE}`, () => {
   /** All that is stored on mother, less what every call changes. */
   const stored = async (kit) => ({
     keys: (await json(`${kit} keys list`)).keys.map(({ last_used_at: _, ...key }) => key),
-    nodes: await mother.sql("SELECT to_jsonb(n) - 'last_seen' FROM hive_nodes AS n ORDER BY id"),
-    costs: await mother.sql('SELECT to_jsonb(c) FROM task_costs AS c ORDER BY id'),
+    nodes: jsonLines(await mother.sql("SELECT to_jsonb(n) - 'last_seen' FROM hive_nodes AS n ORDER BY id")),
+    costs: jsonLines(
+      await mother.sql(
+        "SELECT to_jsonb(c) || jsonb_build_object('cost_usd', cost_usd::text) FROM task_costs AS c ORDER BY id",
+      ),
+    ),
     sums: (await json(`${kit} hive costs`)).rows,
-    files: await mother.sh(`cat ${AUTHORIZED_KEYS} ${PINS} /usr/local/etc/colibri/*
+    files: await mother.sh(`cat ${AUTHORIZED_KEYS} ${PINS} /usr/local/etc/colibri/* | sed 's/ revision=1$//'
       sha256sum /var/db/colibri-bridge/keys/* /root/{seed,ada,lost}/colibri/ssh/*`),
   })
 
@@ -85,9 +89,32 @@ describe.runIf(SYSTEM === 'machine')(`a hive of release ${RELEASE}`, () => {
     await provisionOk(mother, `--seed /root/seed --address ${MOTHER_ADDRESS}`)
     await mother.sh('colibri-bridge gateway && touch /root/upgraded')
     expect(await calls).toContain('1')
-    expect(await stored('colibri-bridge')).toEqual(before)
+    expect(await stored('colibri-bridge')).toMatchObject(before)
     expect((await provisionOk(mother, '--check')).changed).toBe(0)
     expect(await mother.sh('ls /usr/local/lib/colibri')).not.toMatch(/load\.cjs|\.cache/)
+  })
+
+  test("the release's runtime works on the new schema, and rows that it could not dump are put right", async () => {
+    const own = await hostForTest('servers')
+    await own.sh(
+      `${RELEASED} mother --yes --seed /root/seed --address 127.0.0.1 && mkdir -p /root/released/lib && cp -a /usr/local/lib/colibri /root/released/lib && cp -a /usr/local/bin/*mcp* /root/released`,
+    )
+    const caller = await callerWith(own)
+    const poison = JSON.stringify(costReport({ kept: 1, note: 0 })).replace(
+      '"note":0',
+      `"note":[${Array(100).fill('1e131071')}]`,
+    )
+    await caller.call('report-task-cost', poison)
+    await caller.report({ finished_at: '2099-01-01T00:00:00Z' })
+    await provisionOk(own)
+    expect(
+      await own.sql('SELECT extra_fields, finished_at < now(), claimed_finished_at::date FROM task_costs ORDER BY id'),
+    ).toBe('{"kept": 1, "note": "numbers that are too long to print"}|t|\n|t|2099-01-01')
+    await own.sh('cp -a /root/released/*mcp* /usr/local/bin && cp -a /root/released/lib/colibri /usr/local/lib')
+    expect([(await caller.register({ hostname: 'old' })).hostname, (await caller.report({})).stdout]).toEqual([
+      'old',
+      'INSERT 0 1\n',
+    ])
   })
 
   test('keys that were shut out stay out', async () => {

@@ -47,7 +47,7 @@ export const SYMPTOMS: Symptom[] = [
   { text: /account is currently not available/i, mother: 'login-shell' },
   { text: /account has expired|password (has expired|change required)|account is locked/i, mother: 'account-unlocked' },
   {
-    text: /key .*(has expired|is revoked|is unknown)/i,
+    text: /key .*(has expired|is revoked|is unknown|in authorized_keys)|outdated limits/i,
     mother: 'authorized-key key-confinement key-expiry',
     node: 'authorized-key',
   },
@@ -62,8 +62,10 @@ export const SYMPTOMS: Symptom[] = [
   { text: /role .*(does not exist|not permitted to log in)/i, mother: 'database-role' },
   { text: /(relation|column|function|database) .*does not exist/i, mother: 'schema' },
   { text: /too many (clients|connections)|connection slots|53300/i, mother: 'connections' },
+  { text: /no space left|disk (is )?full|could not extend file/i, mother: 'disk' },
+  { text: /daily quota/i, mother: 'key-quota' },
   { text: /read-only transaction|during recovery/i, mother: 'read-only' },
-  { text: /PostgreSQL.* is down|\.s\.PGSQL|database system is|bridge\.json/i, mother: 'postgresql bridge-config' },
+  { text: /PostgreSQL.* is down|\.s\.PGSQL|database system is|bridge\.json/i, mother: 'disk postgresql bridge-config' },
   {
     text: /\bhangs?\b|\bhanging\b|no (response|answer)/i,
     mother: 'mcp-host hosted-servers query ssh-login allowlist',

@@ -8,6 +8,7 @@ import { dollars, grouped, NO_VALUE, percent, periodText, safeCsv, UNLINKED } fr
 const BRIEF_DECIMALS = 6
 const LONGEST_BRIEF = 12
 const UNLINKED_NOTE = 'Unlinked costs came under that name, but belong to no registered node.'
+const UNPRICED_NOTE = 'Unpriced tasks came without a price, and are in no sum of dollars.'
 
 /** No row for the total, so that a spreadsheet's sum of a column is right. */
 export function costsCsv({ by, period, total, rows }: CostReport): string {
@@ -38,6 +39,7 @@ export function costsText({ by, period, matched, total, rows }: CostReport, widt
   const columns = [
     { title: by.toUpperCase(), cells: [...rows.map(label), 'total'] },
     figures('TASKS', (row) => grouped(row.tasks)),
+    ...(total.unpriced > 0 ? [figures('UNPRICED', (row) => grouped(row.unpriced))] : []),
     figures('SUCCESS', (row) => percent(row.success_rate)),
     amounts('COST USD', (row) => row.cost_usd),
     amounts('PER SUCCESS', (row) => row.cost_per_success_usd),
@@ -53,6 +55,7 @@ export function costsText({ by, period, matched, total, rows }: CostReport, widt
     matched > rows.length &&
       `This shows ${grouped(rows.length)} of ${grouped(counted(matched, 'row'))}; the total is of all.`,
     rows.some((row) => row.linked === false) && UNLINKED_NOTE,
+    total.unpriced > 0 && UNPRICED_NOTE,
   ]
   return withNotes(lines, notes, width)
 }

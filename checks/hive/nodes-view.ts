@@ -2,7 +2,7 @@ import chalk from 'chalk'
 import { type Cell, type Column, type Form, table, withNotes } from '../../provision/cli/table.ts'
 import type { HiveNode, NodeList } from '../../runtime/hive/nodes.ts'
 import { type NodesQuestion, STATUSES } from '../../runtime/hive/questions.ts'
-import { counted } from '../../runtime/shared/text.ts'
+import { counted, listed, printable } from '../../runtime/shared/text.ts'
 import * as wording from './wording.ts'
 import { safeCsv } from './wording.ts'
 
@@ -26,6 +26,7 @@ const CSV_COLUMNS: (keyof HiveNode)[] = [
   'vram_gb',
   'can_run_local_llm',
   'inference_tier',
+  'on_two_machines',
 ]
 
 export const nodesCsv = ({ nodes }: NodeList): string => safeCsv(CSV_COLUMNS, nodes)
@@ -44,7 +45,15 @@ export function nodesText(
     matched > nodes.length
       ? `The best ${wording.grouped(nodes.length)} of ${wording.grouped(counted(matched, 'node'))}.`
       : `${wording.grouped(counted(matched, 'node'))}: ${statusCounts(nodes)}.`
-  return withNotes(table(nodeColumns(nodes), width), [summary], width)
+  return withNotes(table(nodeColumns(nodes), width), [summary, twoMachinesNote(nodes)], width)
+}
+
+export function twoMachinesNote(nodes: HiveNode[]): string | false {
+  const names = nodes.filter((node) => node.on_two_machines).map((node) => printable(node.hostname))
+  return (
+    names.length > 0 &&
+    `One key is in use on two machines at once: ${listed(names)}. Give each machine a seed of its own.`
+  )
 }
 
 export function statusCounts(nodes: HiveNode[]): string {

@@ -5,7 +5,7 @@ import type { NodeList } from '../../runtime/hive/nodes.ts'
 import type { Overview, Ranking, Spend, Task } from '../../runtime/hive/overview.ts'
 import type { Period } from '../../runtime/hive/period.ts'
 import { counted, printable } from '../../runtime/shared/text.ts'
-import { nodeColumns, statusCounts } from './nodes-view.ts'
+import { nodeColumns, statusCounts, twoMachinesNote } from './nodes-view.ts'
 import { clockIn, dollars, grouped, NO_VALUE, percent, periodText, UNKNOWN, UNLINKED } from './wording.ts'
 
 export interface Findings {
@@ -24,6 +24,7 @@ const spendText = ({ cost_usd, tasks }: Spend): string => `${usd(cost_usd)} for 
 export function pageData({ nodes, period, tasks, costs, costliest }: Findings, mother: string, now: Date): object {
   const clock = clockIn(period.zone)
   const { unit, slots } = timeline(costs)
+  const twoMachines = twoMachinesNote(nodes.nodes)
   return {
     title: `The hive of ${mother}`,
     subtitle: `${periodText(period)}, as of ${clock(now.toJSON())}. Days and times are in ${period.zone}.`,
@@ -38,7 +39,10 @@ export function pageData({ nodes, period, tasks, costs, costliest }: Findings, m
     },
     byNode: ranked(costliest, ({ node, linked }) => ({ label: shown(node), mark: linked ? '' : UNLINKED })),
     byModel: ranked(costs.models, ({ model }) => ({ label: shown(model) })),
-    nodes: { rows: nodeRows(nodes), note: partNote('best', nodes.nodes.length, nodes.matched) },
+    nodes: {
+      rows: nodeRows(nodes),
+      note: partNote('best', nodes.nodes.length, nodes.matched) + (twoMachines ? ` ${twoMachines}` : ''),
+    },
     tasks: {
       rows: tasks.map((task) => taskRow(task, clock)),
       note: partNote('latest', tasks.length, costs.total.tasks),
@@ -49,9 +53,10 @@ export function pageData({ nodes, period, tasks, costs, costliest }: Findings, m
 function headlines(total: Figures, { nodes, matched }: NodeList): object[] {
   const online = nodes.filter((node) => node.status === 'online')
   const able = online.filter((node) => node.can_run_local_llm)
+  const unpriced = total.unpriced > 0 ? `, ${grouped(total.unpriced)} of them unpriced` : ''
   const tokens = `${grouped(total.input_tokens)} tokens in, ${grouped(total.output_tokens)} out`
   return [
-    { label: 'Spend', value: usd(total.cost_usd), detail: grouped(counted(total.tasks, 'task')) },
+    { label: 'Spend', value: usd(total.cost_usd), detail: grouped(counted(total.tasks, 'task')) + unpriced },
     { label: 'Success rate', value: percent(total.success_rate), detail: `${grouped(total.failed)} failed` },
     {
       label: 'Cost per success',
@@ -106,7 +111,7 @@ interface Slot {
 }
 
 const MAX_DAYS = 400
-/** A stick with a dead clock battery reports from 1970, which must not shrink the other bars to nothing. */
+/** An old row may be from 1970, which must not shrink the other bars to nothing. */
 const LONGEST_GAP = { day: 31, month: 6 }
 const NOTHING: Spend = { cost_usd: '0', tasks: 0 }
 

@@ -1,9 +1,11 @@
 // The text is Latin-1, one character a byte, so that other people's lines come back byte for byte.
-import { FORCED_COMMAND } from '../../runtime/shared/names.ts'
+import { revisionOf, withRevision } from '../../runtime/bridge/admission.ts'
+import { AUTHORIZED_KEYS, FORCED_COMMAND } from '../../runtime/shared/names.ts'
 import { appendLines, endingOf, linesOf } from './lines.ts'
 import { keyText, type PublicKey, parsePublicKey } from './public-key.ts'
 
 export interface KeyLine {
+  file: string
   number: number
   /** With its line ending. */
   source: string
@@ -11,35 +13,38 @@ export interface KeyLine {
   key?: PublicKey
   /** As written, such as `from="10.0.0.1"`. */
   options: string[]
+  /** Of the key's limits, when we last wrote the line. */
+  revision: number
 }
 
 /** A key that is to reach the bridge, and nothing else. */
 export interface Grant {
   key: PublicKey
   command: string
-  /** These two serve where the file has none: what an operator wrote there wins. */
   from?: string
   expiryTime?: string
-  /** Those of the two that hold whatever the file says. */
-  overrides?: ('from' | 'expiry-time')[]
+  revision?: number
+  /** Its line is to be a comment. */
+  disabled?: boolean
 }
 
 const OPTION = /(?:"(?:\\"|[^"\\]|\\(?!"))*"|[^\s",])+/g
 const OPTIONS = new RegExp(`^(${OPTION.source}(?:,${OPTION.source})*),?[ \\t]+(.*)$`, 's')
 const BYTE_ORDER_MARK = /^\xef\xbb\xbf/
 /** The options that only take rights away. An unknown one would void the line. */
-const RESTRICTION =
-  /^(no-(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding)|verify-required|expiry-time=".*")$/i
+const RESTRICTION = /^(no-(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding)|verify-required)$/i
+/** The options that give back what `restrict` takes, or more. */
+const PERMISSION = /^(agent-forwarding|port-forwarding|pty|user-rc|x11-forwarding|(environment|tunnel)=.*)$/i
 
-export function parseAuthorizedKeys(text: string): KeyLine[] {
+export function parseAuthorizedKeys(text: string, file = AUTHORIZED_KEYS): KeyLine[] {
   return linesOf(text).map((source, index) => {
-    const number = index + 1
-    const line = source.replace(BYTE_ORDER_MARK, '').trim()
-    if (line.startsWith('#')) return { number, source, options: [] }
+    const place = { file, number: index + 1, source, revision: revisionOf(source) }
+    const line = withRevision(source.replace(BYTE_ORDER_MARK, '').trim(), 0)
+    if (line.startsWith('#')) return { ...place, options: [] }
     const bare = parsePublicKey(line)
-    if (bare) return { number, source, key: bare, options: [] }
+    if (bare) return { ...place, key: bare, options: [] }
     const [, options = '', rest = ''] = OPTIONS.exec(line) ?? []
-    return { number, source, key: parsePublicKey(rest), options: options.match(OPTION) ?? [] }
+    return { ...place, key: parsePublicKey(rest), options: options.match(OPTION) ?? [] }
   })
 }
 
@@ -71,10 +76,12 @@ export function expiryOf(line: KeyLine): Date | undefined {
   return new Date(Date.parse(`${year}-${month}-${day}T${hour}:${minute}:${second}${utc ? 'Z' : ''}`) || 0)
 }
 
-/** The keys that stand in comments only. That is how people shut a key out by hand, so nothing authorizes them again. */
+const keysInComment = ({ source }: KeyLine): string[] =>
+  source.trimStart().startsWith('#') ? (source.match(/\bAAAA[A-Za-z0-9+/]+=*/g) ?? []) : []
+
+/** The keys that stand in comments only. That is how people shut a key out by hand. */
 export function commentedOutKeys(lines: KeyLine[]): Set<string> {
-  const comments = lines.filter(({ source }) => source.trimStart().startsWith('#'))
-  const keys = new Set(comments.flatMap(({ source }) => source.match(/\bAAAA[A-Za-z0-9+/]+=*/g) ?? []))
+  const keys = new Set(lines.flatMap(keysInComment))
   for (const { key } of lines) if (key) keys.delete(key.base64)
   return keys
 }
@@ -86,41 +93,64 @@ export function withGrants(
   unwanted: (line: KeyLine) => boolean = () => false,
 ): string {
   const granted = new Map(grants.map((grant) => [grant.key.base64, { grant, copies: [] as KeyLine[] }]))
-  for (const line of lines) granted.get(line.key?.base64 ?? '')?.copies.push(line)
+  const holderOf = (line: KeyLine): { grant: Grant; copies: KeyLine[] } | undefined =>
+    line.key
+      ? granted.get(line.key.base64)
+      : keysInComment(line)
+          .map((base64) => granted.get(base64))
+          .find((each) => each?.grant.disabled)
+  for (const line of lines) holderOf(line)?.copies.push(line)
 
   const kept = lines.map((line) => {
-    const known = granted.get(line.key?.base64 ?? '')
+    const known = holderOf(line)
     if (!known) return unwanted(line) ? '' : line.source
-    return line === known.copies[0] ? confinedLine(known.grant, known.copies) : ''
+    // The operator's own words in a comment stay.
+    if (!line.key) return withRevision(line.source.trimEnd(), known.grant.revision) + endingOf(line.source)
+    return line === known.copies[0] ? grantedLine(known.grant, known.copies) : ''
   })
   const missing = [...granted.values()].filter(({ copies }) => copies.length === 0)
   return appendLines(
     kept.join(''),
-    missing.map(({ grant }) => confinedLine(grant, [])),
+    missing.map(({ grant }) => grantedLine(grant, [])),
   )
 }
 
-function confinedLine(grant: Grant, copies: KeyLine[]): string {
+function grantedLine({ key, command, from, expiryTime, revision = 0, disabled }: Grant, copies: KeyLine[]): string {
   const [first] = copies
   const main = copies.find((line) => bridgeArguments(line) !== undefined) ?? first
-  const from = rangesOf(grant.overrides?.includes('from') ? [] : copies) ?? grant.from
-  const isOverridden = (option: string): boolean =>
-    /^expiry-time=/i.test(option) && !!grant.overrides?.includes('expiry-time')
-  const restrictions = main?.options.filter((option) => RESTRICTION.test(option) && !isOverridden(option)) ?? []
-  const needsExpiry = grant.expiryTime && !restrictions.some((option) => /^expiry-time=/i.test(option))
   const options = [
-    quoted('command', grant.command),
+    quoted('command', command),
     'restrict',
     ...(from ? [quoted('from', from)] : []),
-    ...(needsExpiry ? [quoted('expiry-time', grant.expiryTime as string)] : []),
-    ...restrictions,
+    ...(expiryTime ? [quoted('expiry-time', expiryTime)] : []),
+    ...(main?.options.filter((option) => RESTRICTION.test(option)) ?? []),
   ]
   const isRight =
     first && !BYTE_ORDER_MARK.test(first.source) && String(first.options.toSorted()) === String(options.toSorted())
-  if (isRight) return first.source
-  const comment = main?.key?.comment || grant.key.comment
-  return `${options.join(',')} ${keyText(grant.key)} ${comment}`.trimEnd() + endingOf(first?.source ?? '')
+  const line = isRight
+    ? first.source.trimEnd()
+    : lineText(options, { ...key, comment: main?.key?.comment || key.comment })
+  return (disabled ? '# ' : '') + withRevision(line, revision) + endingOf(first?.source ?? '')
 }
+
+/**
+ * Somebody else's line, such that it can't forward, and can't choose what the login shell is asked to run. A command of
+ * its own stays, because the login shell refuses it. sshd runs internal-sftp without that shell.
+ */
+export function confined(line: KeyLine): string {
+  const command = optionOf(line, 'command')
+  const keepsCommand =
+    command !== undefined && !/^internal-sftp/.test(command) && !command.startsWith(`${FORCED_COMMAND} `)
+  const options = [
+    ...(keepsCommand ? [] : [quoted('command', FORCED_COMMAND)]),
+    ...(optionOf(line, 'restrict') === undefined ? ['restrict'] : []),
+    ...line.options.filter((option) => !PERMISSION.test(option) && (keepsCommand || !/^command=/i.test(option))),
+  ]
+  if (!line.key || String(options) === String(line.options)) return line.source
+  return lineText(options, line.key) + endingOf(line.source)
+}
+
+const lineText = (options: string[], key: PublicKey): string => `${options} ${keyText(key)} ${key.comment}`.trimEnd()
 
 function quoted(name: string, value: string): string {
   if (/[\r\n]|\\$/.test(value)) throw new Error(`${name}= cannot hold ${JSON.stringify(value)}`)

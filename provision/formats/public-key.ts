@@ -9,7 +9,7 @@ export interface PublicKey {
 /** Reads `type base64 [comment]`. */
 export function parsePublicKey(text: string): PublicKey | undefined {
   const [, type, base64, comment = ''] =
-    /^((?:ssh|ecdsa|sk)-\S+)[ \t]+(AAAA[A-Za-z0-9+/]+=*)(?:[ \t]+([^\n]*))?$/.exec(text.trim()) ?? []
+    /^((?:ssh|ecdsa|sk|rsa|webauthn)-\S+)[ \t]+(AAAA[A-Za-z0-9+/]+=*)(?:[ \t]+([^\n]*))?$/.exec(text.trim()) ?? []
   return type && base64 ? { type, base64, comment } : undefined
 }
 

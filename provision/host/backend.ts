@@ -12,6 +12,8 @@ export interface Cluster {
   name: string
   socketDir: string
   port: number
+  /** Undefined for one that the system does not manage. */
+  dataDir?: string
   running: boolean
   start(): Promise<unknown>
 }

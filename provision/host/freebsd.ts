@@ -165,6 +165,7 @@ async function clusterOf(profile: Profile): Promise<Cluster | undefined> {
     name: profile[0] ?? dataDir,
     socketDir: socketDir || '/tmp',
     port,
+    dataDir,
     running,
     start: () => enableAndStart('postgresql', profile),
   }

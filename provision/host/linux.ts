@@ -116,13 +116,19 @@ async function aptInstall(packageName: string): Promise<void> {
 }
 
 async function debianClusters(): Promise<Cluster[]> {
-  const listed: { version: string; cluster: string; socketdir: string; port: string; running: number }[] = JSON.parse(
-    (await look`pg_lsclusters --json`).stdout,
-  )
-  return listed.map(({ version, cluster, socketdir, port, running }) => ({
+  const listed: {
+    version: string
+    cluster: string
+    socketdir: string
+    port: string
+    pgdata: string
+    running: number
+  }[] = JSON.parse((await look`pg_lsclusters --json`).stdout)
+  return listed.map(({ version, cluster, socketdir, port, pgdata, running }) => ({
     name: `${version}/${cluster}`,
     socketDir: socketdir,
     port: Number(port),
+    dataDir: pgdata,
     running: Boolean(running),
     start: () => run`pg_ctlcluster ${version} ${cluster} start`,
   }))

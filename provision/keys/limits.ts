@@ -1,28 +1,47 @@
-// When a key ends, and where it may call from.
+// When a key ends, where it may call from, and how much it may store in a day.
 
 import { isIP } from 'node:net'
 import { printable } from '../../runtime/shared/text.ts'
 import { UsageError } from '../engine/obstacle.ts'
 
-/** Undefined leaves a limit as it is, and null lifts it. */
+/** Undefined leaves a limit as it is, and null lifts it. A quota then has its default. */
 export interface Limits {
   expiresAt?: Date | null
   fromPattern?: string | null
+  dailyRows?: number | null
+  dailyBytes?: number | null
 }
 
 export interface LimitFlags {
   expires?: string
   allowFrom?: string
+  dailyRows?: string
+  dailyMib?: string
 }
 
-export function parseLimits({ expires, allowFrom: from }: LimitFlags, now = new Date()): Limits {
+export function parseLimits({ expires, allowFrom: from, dailyRows, dailyMib }: LimitFlags, now = new Date()): Limits {
   return {
     ...(expires && { expiresAt: expires === 'never' ? null : parseExpiry(expires, now) }),
     ...(from && { fromPattern: from === 'any' ? null : parseRanges(from) }),
+    ...(dailyRows && { dailyRows: parseQuota('--daily-rows', dailyRows, 1) }),
+    ...(dailyMib && { dailyBytes: parseQuota('--daily-mib', dailyMib, MIB) }),
   }
 }
 
 export const hasLimits = (limits: Limits): boolean => Object.keys(limits).length > 0
+
+/** What a key hands on to the next one of its name. Only its end is its own. */
+export function inheritedLimits({ fromPattern, dailyRows, dailyBytes }: Limits = {}): Limits {
+  return { ...(fromPattern && { fromPattern }), ...(dailyRows && { dailyRows }), ...(dailyBytes && { dailyBytes }) }
+}
+
+const MIB = 2 ** 20
+
+function parseQuota(flag: string, text: string, unit: number): number | null {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text) * unit
+  if (text === 'default') return null
+  throw new UsageError(`${flag} takes a whole number from 1 to 999999999, or default, not ${JSON.stringify(text)}`)
+}
 
 const SECONDS: Record<string, number> = { s: 1, h: 3600, d: 86_400, w: 604_800, y: 31_536_000 }
 
@@ -80,7 +99,8 @@ export function localClock(time: Date): string {
   return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toJSON().slice(0, 19)
 }
 
-export function limitsText({ expiresAt, fromPattern }: Limits): string {
+export function limitsText({ expiresAt, fromPattern, dailyRows, dailyBytes }: Limits): string {
   const until = expiresAt && `until ${localClock(expiresAt).slice(0, 16).replace('T', ' ')}`
-  return [until, fromPattern && `from ${printable(fromPattern)}`].filter(Boolean).join(', ')
+  const quotas = [dailyRows && `${dailyRows} rows a day`, dailyBytes && `${dailyBytes / MIB} MiB a day`]
+  return [until, fromPattern && `from ${printable(fromPattern)}`, ...quotas].filter(Boolean).join(', ')
 }

@@ -18,11 +18,10 @@ export const TEST_KEY_FILE = `${KEY_DIR}/probe`
 /** Undefined where the file is missing or damaged. */
 export const keyPairIn = (path: string): KeyPair | undefined => readKeyPair(readIfThere(path)?.toString() ?? '')
 
-export function makeSharedKey(): KeyPair {
-  const pair = generateKeyPair(SHARED_KEY_PREFIX + new Date().toISOString().slice(0, 10).replaceAll('-', ''))
-  writePrivate(SHARED_KEY_FILE, pair.privateKey)
-  return pair
-}
+export const newSharedKey = (): KeyPair =>
+  generateKeyPair(SHARED_KEY_PREFIX + new Date().toISOString().slice(0, 10).replaceAll('-', ''))
+
+export const keepSharedKey = ({ privateKey }: KeyPair): void => writePrivate(SHARED_KEY_FILE, privateKey)
 
 /** A damaged one is never replaced unasked, because sticks in the field hold it. */
 export function requireSoundSharedKey({ shared }: KeyState): void {

@@ -2,9 +2,9 @@
 
 import { callerArguments } from '../../runtime/bridge/caller.ts'
 import { HOSTNAME_PATTERN } from '../../runtime/bridge/values.ts'
-import { FORCED_COMMAND } from '../../runtime/shared/names.ts'
+import { AUTHORIZED_KEYS, FORCED_COMMAND } from '../../runtime/shared/names.ts'
 import type { Grant, KeyLine } from '../formats/authorized-keys.ts'
-import { bridgeArguments, commentedOutKeys, expiryOf, rangesOf } from '../formats/authorized-keys.ts'
+import { bridgeArguments, commentedOutKeys, expiryOf, optionOf, rangesOf } from '../formats/authorized-keys.ts'
 import type { PublicKey } from '../formats/public-key.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import type { KeyPair } from './key-pair.ts'
@@ -21,27 +21,31 @@ export interface NewKey extends Limits {
   publicKey: PublicKey
 }
 
-/** A row of hive_keys. */
+/** A row of hive_keys, and an entry of the ledger. */
 export interface KeyRecord extends NewKey {
   fingerprint: string
   createdAt: Date | null
   revokedAt: Date | null
-  lastUsedAt: Date | null
+  /** Commented out in authorized_keys. */
+  disabled: boolean
+  /** Counts the changes of its limits, so that an older copy of them is known as such. */
+  revision: number
+  /** Only the table has it. */
+  lastUsedAt?: Date | null
 }
 
-/** Its limits are those that hold: the table's, or what an operator wrote into authorized_keys. */
+/** What holds for a key, by all the stores together. */
 export interface Key extends KeyRecord {
-  /** `disabled`: commented out in authorized_keys. */
   status: 'live' | 'expired' | 'disabled' | 'revoked'
-  /** False for a new shared key, an older mother's key, or a line that an operator added. */
-  isRecorded: boolean
+  /** What hive_keys has of it. */
+  row?: KeyRecord
   lines: KeyLine[]
 }
 
-export interface KeyState {
-  /** Oldest first, revoked ones included. */
-  keys: Key[]
-  /** All of authorized_keys. */
+export interface Stores {
+  rows: KeyRecord[]
+  ledger: KeyRecord[]
+  /** Of authorized_keys, and perhaps of the other files that sshd reads. */
   lines: KeyLine[]
   /** Undefined where mother has no sound private half. */
   shared?: KeyPair
@@ -49,45 +53,96 @@ export interface KeyState {
   testKey?: KeyPair
 }
 
-export function keyState(records: KeyRecord[], rest: Omit<KeyState, 'keys'>, now = new Date()): KeyState {
-  const linesOfKey = new Map<string, KeyLine[]>()
-  for (const line of rest.lines)
-    if (line.key) linesOfKey.set(line.key.base64, [...(linesOfKey.get(line.key.base64) ?? []), line])
-  const commentedOut = commentedOutKeys(rest.lines)
-  const resolved = (record: KeyRecord, isRecorded: boolean): Key => {
-    const lines = linesOfKey.get(record.publicKey.base64) ?? []
-    const written = lines[0] && expiryOf(lines[0])
-    // The line has the table's time too, cut to the second.
-    const isEarlier = written && written.getTime() + 1000 <= (record.expiresAt?.getTime() ?? Infinity)
-    const expiresAt = (isEarlier ? written : record.expiresAt) ?? null
-    const fromPattern = rangesOf(lines) ?? record.fromPattern ?? null
-    let status: Key['status'] = expiresAt && expiresAt <= now ? 'expired' : 'live'
-    if (commentedOut.has(record.publicKey.base64)) status = 'disabled'
-    if (record.revokedAt) status = 'revoked'
-    return { ...record, expiresAt, fromPattern, status, isRecorded, lines }
-  }
-  const unrecorded = unrecordedKeys(records, rest).map((record) => resolved(record, false))
-  return { ...rest, keys: [...records.map((record) => resolved(record, true)), ...unrecorded] }
+export interface KeyState extends Stores {
+  /** Oldest first, revoked ones included. */
+  keys: Key[]
 }
 
-/** The keys that reach the bridge, or should, and that hive_keys does not know. Each gets a name that is free. */
-function unrecordedKeys(records: KeyRecord[], { lines, shared }: Omit<KeyState, 'keys'>): KeyRecord[] {
-  const known = new Set(records.map(({ publicKey }) => publicKey.base64))
-  // A node's name is issued again. A shared key's is not, or repeating a `revoke` would hit its successor.
-  const names = new Set(
-    records.filter(({ kind, revokedAt }) => kind === 'shared' || !revokedAt).map(({ name }) => name),
+/** Any one store may be lost or old. A revocation in any counts, and of limits those of the latest revision. */
+export function keyState(stores: Stores, now = new Date()): KeyState {
+  const linesOfKey = new Map<string, KeyLine[]>()
+  for (const line of stores.lines)
+    if (line.key) linesOfKey.set(line.key.base64, [...(linesOfKey.get(line.key.base64) ?? []), line])
+  const commentedOut = commentedOutKeys(stores.lines.filter(({ file }) => file === AUTHORIZED_KEYS))
+  const byFingerprint = (records: KeyRecord[]): Map<string, KeyRecord> =>
+    new Map(records.map((record) => [record.fingerprint, record]))
+  const [rows, ledger] = [byFingerprint(stores.rows), byFingerprint(stores.ledger)]
+
+  const keys = [...byFingerprint([...unrecordedKeys(stores, now), ...stores.ledger, ...stores.rows]).values()].map(
+    (found): Key => {
+      const [row, entry] = [rows.get(found.fingerprint), ledger.get(found.fingerprint)]
+      const record = entry && entry.revision > found.revision ? entry : found
+      const lines = linesOfKey.get(record.publicKey.base64) ?? []
+      const limits = limitsWithEdits(record, lines, commentedOut.has(record.publicKey.base64))
+      const latest = Math.max(record.revision, ...lines.map(({ revision }) => revision))
+      const isEdited = [row, entry].some((stored) => stored?.revision === latest && !hasSameLimits(stored, limits))
+      const revokedAt = row?.revokedAt ?? entry?.revokedAt ?? null
+      const key = { ...limits, revision: latest + Number(isEdited), revokedAt, lastUsedAt: row?.lastUsedAt ?? null }
+      return { ...key, status: statusOf(key, now), row, lines }
+    },
   )
+  return { ...stores, keys: withFreeNames(keys.sort((a, b) => Number(a.createdAt) - Number(b.createdAt))) }
+}
+
+function statusOf({ revokedAt, disabled, expiresAt }: KeyRecord, now: Date): Key['status'] {
+  if (revokedAt) return 'revoked'
+  if (disabled) return 'disabled'
+  return expiresAt && expiresAt <= now ? 'expired' : 'live'
+}
+
+/** With what an operator wrote into the key's line. A line from an older copy of the file has no say. */
+function limitsWithEdits(record: KeyRecord, lines: KeyLine[], isCommentedOut: boolean): KeyRecord {
+  const current = lines.filter(({ revision }) => revision >= record.revision)
+  const written = current[0] && expiryOf(current[0])
+  // The line has the record's time too, cut to the second.
+  const isEarlier = written && written.getTime() + 1000 <= (record.expiresAt?.getTime() ?? Infinity)
+  return {
+    ...record,
+    expiresAt: (isEarlier ? written : record.expiresAt) ?? null,
+    fromPattern: rangesOf(current) ?? record.fromPattern ?? null,
+    disabled: isCommentedOut || (record.disabled && current.length === 0),
+  }
+}
+
+const hasSameLimits = (a: KeyRecord, b: KeyRecord): boolean =>
+  (['expiresAt', 'fromPattern', 'disabled', 'dailyRows', 'dailyBytes'] as const).every(
+    (limit) => a[limit]?.valueOf() === b[limit]?.valueOf(),
+  )
+
+/** Whether a store has all that holds for the key. */
+export const isUpToDate = (stored: KeyRecord | undefined, key: KeyRecord): boolean =>
+  stored?.revision === key.revision && stored.name === key.name && !stored.revokedAt === !key.revokedAt
+
+export function recordOf(key: NewKey, createdAt = new Date()): KeyRecord {
+  return { ...key, fingerprint: fingerprintOf(key.publicKey), createdAt, revokedAt: null, disabled: false, revision: 0 }
+}
+
+/** The keys that reach the bridge, or should, and that nothing has recorded. */
+function unrecordedKeys({ rows, ledger, lines, shared }: Stores, now: Date): KeyRecord[] {
+  const known = new Set([...rows, ...ledger].map(({ publicKey }) => publicKey.base64))
   const ofBridge = lines.filter((line) => bridgeArguments(line) !== undefined && !isTestKeyLine(line))
+  // Where keys have been authorized before, a shared key that nothing knows may be one that was revoked.
+  const disabled = lines.some(isTestKeyLine)
   return [...ofBridge.map(({ key }) => key), shared?.publicKey].flatMap((publicKey) => {
     if (!publicKey || known.has(publicKey.base64)) return []
-    const node = nodeNameIn(publicKey)
-    const wish = node && HOSTNAME_PATTERN.test(node) ? node : sharedName(publicKey.comment)
-    let name = wish
-    for (let count = 2; names.has(name); count++) name = `${wish}-${count}`
     known.add(publicKey.base64)
-    names.add(name)
-    const never = { createdAt: null, revokedAt: null, lastUsedAt: null }
-    return { name, kind: wish === node ? 'node' : 'shared', publicKey, fingerprint: fingerprintOf(publicKey), ...never }
+    const node = nodeNameIn(publicKey)
+    const name = node && HOSTNAME_PATTERN.test(node) ? node : sharedName(publicKey.comment)
+    return { ...recordOf({ name, kind: name === node ? 'node' : 'shared', publicKey }, now), disabled }
+  })
+}
+
+/** A node's name is issued again. A shared key's is not, or repeating a `revoke` would hit its successor. */
+function withFreeNames(keys: Key[]): Key[] {
+  const holdsName = ({ kind, revokedAt }: Key): boolean => kind === 'shared' || !revokedAt
+  const isSettled = (key: Key): boolean => key.row?.name === key.name || !holdsName(key)
+  const taken = new Set(keys.filter((key) => isSettled(key) && holdsName(key)).map(({ name }) => name))
+  return keys.map((key) => {
+    if (isSettled(key)) return key
+    let { name } = key
+    for (let count = 2; taken.has(name); count++) name = `${key.name}-${count}`
+    taken.add(name)
+    return { ...key, name }
   })
 }
 
@@ -117,27 +172,39 @@ export function findKey({ keys }: KeyState, id: string): Key | undefined {
 export const keyOfPair = (state: KeyState, { publicKey }: KeyPair): Key | undefined =>
   findKey(state, fingerprintOf(publicKey))
 
-/** A shared key that is neither recorded nor authorized lets nobody in yet. */
-export const isIssued = ({ isRecorded, lines }: Key): boolean => isRecorded || lines.length > 0
+/** The one that seeds get, or else the newest. */
+export const currentSharedKey = (state: KeyState): Key | undefined =>
+  (state.shared && keyOfPair(state, state.shared)) ?? state.keys.findLast(({ kind }) => kind === 'shared')
 
 export const isTestKeyLine = (line: KeyLine): boolean => bridgeArguments(line) === callerArguments({ probe: true })
 
 /** The line that a key is to have. Undefined for one that is to have none. */
 export function grantFor(key: Key): Grant | undefined {
-  if (key.status === 'revoked' || key.status === 'disabled') return undefined
+  if (key.revokedAt) return undefined
+  const { expiresAt, revision, disabled } = key
+  const written = key.lines.find((line) => expiresAt && expiryOf(line)?.getTime() === expiresAt.getTime())
+  // sshd reads YYYYMMDDHHMMSS in the server's zone, and takes a Z only from 9.1 on.
+  const ownTime = expiresAt ? localClock(expiresAt).replace(/\D/g, '') : undefined
   return {
     key: { ...key.publicKey, comment: commentFor(key) },
     command: `${FORCED_COMMAND} ${callerArguments({ key: key.fingerprint })}`,
     from: key.fromPattern ?? undefined,
-    // sshd reads YYYYMMDDHHMMSS in the server's zone, and takes a Z only from 9.1 on.
-    expiryTime: key.expiresAt ? localClock(key.expiresAt).replace(/\D/g, '') : undefined,
+    expiryTime: written ? optionOf(written, 'expiry-time') : ownTime,
+    revision,
+    disabled,
   }
 }
 
 /** The test key works only from this host, which reaches its sshd at `localAddress`. */
 export function testKeyGrant({ publicKey }: KeyPair, localAddress: string): Grant {
   const from = [...new Set(['127.0.0.1', '::1', localAddress])].join(',')
-  return { key: publicKey, command: `${FORCED_COMMAND} ${callerArguments({ probe: true })}`, from, overrides: ['from'] }
+  return { key: publicKey, command: `${FORCED_COMMAND} ${callerArguments({ probe: true })}`, from }
+}
+
+/** Picks the lines of the hive's own keys. */
+export function ownLineTest({ keys, testKey }: KeyState): (line: KeyLine) => boolean {
+  const own = new Set([...keys, testKey].map((key) => key?.publicKey.base64))
+  return (line) => line.key !== undefined && (own.has(line.key.base64) || isTestKeyLine(line))
 }
 
 /** Picks the lines of revoked keys. */

@@ -1,14 +1,14 @@
-// Where keys are stored: the table hive_keys, which says who may call, and authorized_keys, which is derived from it.
-// Only this file touches either. Whoever changes keys holds the host's lock.
+// Where keys are stored: the table hive_keys, root's ledger, and authorized_keys. Each has enough to put another right.
+// Only this file changes them. Whoever changes keys holds the host's lock.
 
-import type pg from 'pg'
+import { codeOf } from '../../runtime/shared/errors.ts'
 import { ACCOUNT, AUTHORIZED_KEYS, SSH_DIR } from '../../runtime/shared/names.ts'
 import { listed } from '../../runtime/shared/text.ts'
 import { fileChanges, removalChanges } from '../engine/file-changes.ts'
 import { readIfThere } from '../engine/files.ts'
 import { NotYet, Obstacle } from '../engine/obstacle.ts'
 import type { Change } from '../engine/step.ts'
-import type { Grant, KeyLine } from '../formats/authorized-keys.ts'
+import type { KeyLine } from '../formats/authorized-keys.ts'
 import {
   bridgeArguments,
   commentedOutKeys,
@@ -17,23 +17,37 @@ import {
   withGrants,
 } from '../formats/authorized-keys.ts'
 import { appendLines } from '../formats/lines.ts'
-import { fingerprintOf, keyText } from '../formats/public-key.ts'
 import { requireRoot } from '../host/accounts.ts'
 import { askTheDoctor, kitCommand } from '../host/kit.ts'
 import { backUp, recall, remember } from '../host/state.ts'
 import { type Postgres, withPostgres } from '../postgres/admin.ts'
 import { configuredCluster } from '../postgres/cluster.ts'
+import { keySources } from '../sshd/key-sources.ts'
 import { localEndpoint } from '../sshd/settings.ts'
 import { sshFilePlacement, sshFolderChanges } from '../sshd/strict-modes.ts'
+import type { Entry } from './ledger.ts'
+import { dateOf, ENTRY_COLUMNS, fromEntry, LEDGER, ledgerText, readLedger, writeLedger } from './ledger.ts'
 import type { Limits } from './limits.ts'
 import { keyPairIn, SHARED_KEY_FILE, TEST_KEY_FILE } from './private-keys.ts'
 import type { Key, KeyRecord, KeyState, NewKey } from './state.ts'
-import { commentFor, grantFor, isTestKeyLine, keyState, revocationTest, testKeyGrant } from './state.ts'
+import {
+  findKey,
+  grantFor,
+  isTestKeyLine,
+  isUpToDate,
+  keyState,
+  ownLineTest,
+  recordOf,
+  revocationTest,
+  testKeyGrant,
+} from './state.ts'
 
 /** The lines that led to the bridge before we rewrote them. */
 const ADOPTED_LINES = 'adopted authorized_keys lines'
 /** Our lines as --uninstall found them, with the restrictions that the operator had added. */
 const PARKED_LINES = 'uninstalled authorized_keys lines'
+
+const NO_SUCH_COLUMN = '42703'
 
 /** A row of hive_nodes, as much as matters for giving its name to a key. */
 export interface NodeRow {
@@ -52,9 +66,16 @@ export class KeyStore {
     return (await this.postgres.rows("SELECT FROM pg_class WHERE oid = to_regclass('hive_keys')")).length > 0
   }
 
-  async load(text = authorizedText()): Promise<KeyState> {
+  /** Enough to list keys and to choose one. It needs no sshd. */
+  async load(lines = linesIn(AUTHORIZED_KEYS)): Promise<KeyState> {
     const [shared, testKey] = [SHARED_KEY_FILE, TEST_KEY_FILE].map(keyPairIn)
-    return keyState(await this.records(), { lines: parseAuthorizedKeys(text), shared, testKey })
+    return keyState({ rows: await this.rows(), ledger: readLedger(), lines, shared, testKey })
+  }
+
+  /** With the lines of every file that sshd reads for this account alone. */
+  async loadAll(): Promise<KeyState> {
+    const own = parseAuthorizedKeys(withParkedLines(textIn(AUTHORIZED_KEYS), recall(PARKED_LINES)))
+    return this.load([...own, ...(await keySources()).otherFiles.flatMap(linesIn)])
   }
 
   async nodeRows(): Promise<Map<string, NodeRow>> {
@@ -64,33 +85,43 @@ export class KeyStore {
     return new Map(rows.map((row) => [row.hostname, row]))
   }
 
-  /** What it takes to record every key, and to give a live one a confined line and a revoked one none. */
-  async changes(limited?: { key: Key; limits: Limits }): Promise<{ changes: Change[]; state: KeyState }> {
-    const parked = recall(PARKED_LINES)
-    const state = await this.load(withParkedLines(authorizedText(), parked))
+  /**
+   * What it takes to bring all stores up to date, with `edits` in the place of their keys. The ledger comes first, so the
+   * next run finishes what a killed one began.
+   */
+  async changes(edits: KeyRecord[] = []): Promise<{ changes: Change[]; state: KeyState }> {
+    const found = await this.loadAll()
+    const state = edits.length > 0 ? keyState({ ...found, ledger: [...found.keys, ...edits] }) : found
     const { keys, lines, testKey } = state
-    const grants = keys.flatMap((key) =>
-      key.fingerprint === limited?.key.fingerprint ? grantWithLimits(key, limited.limits) : (grantFor(key) ?? []),
-    )
+    const grants = keys.flatMap((key) => grantFor(key) ?? [])
     if (testKey) grants.push(testKeyGrant(testKey, (await localEndpoint()).host))
     const changes = await sshFolderChanges()
     if (grants.length === 0) throw new NotYet('there are no keys')
 
-    const unrecorded = keys.filter(({ isRecorded }) => !isRecorded)
-    if (unrecorded.length > 0) {
-      const summary = `record in hive_keys: ${listed(unrecorded.map(({ name }) => name))}`
-      const apply = (): Promise<void> => {
+    const namesOf = (some: Key[]): string => listed(some.map(({ name }) => name))
+    const entries = new Map(found.ledger.map((entry) => [entry.fingerprint, entry]))
+    const unlisted = keys.filter((key) => !isUpToDate(entries.get(key.fingerprint), key))
+    if (unlisted.length > 0) {
+      const apply = (): void => {
         const adopted = textOf(lines.filter((line) => bridgeArguments(line) === ''))
         if (adopted) remember(ADOPTED_LINES, (recall(ADOPTED_LINES) ?? '') + adopted)
-        // An expiry in the line stays the operator's to take out again.
-        const rows = unrecorded.map((key) => ({ ...key, expiresAt: null }))
-        return this.postgres.use((client) => insertKeys(client, rows))
+        writeLedger(keys)
       }
-      changes.push({ summary, apply })
+      changes.push({ summary: `record in ${LEDGER}: ${namesOf(unlisted)}`, minor: true, apply })
     }
-    const isRevoked = revocationTest(state)
-    changes.push(...(await writeChanges(withGrants(lines, grants, (line) => isRevoked(line) || isTestKeyLine(line)))))
-    if (parked)
+
+    const [isOwn, isRevoked] = [ownLineTest(state), revocationTest(state)]
+    const linesOf = (path: string): KeyLine[] => lines.filter(({ file }) => file === path)
+    const text = withGrants(linesOf(AUTHORIZED_KEYS), grants, (line) => isRevoked(line) || isTestKeyLine(line))
+    changes.push(...(await keyFileChanges(AUTHORIZED_KEYS, text)))
+    for (const path of (await keySources()).otherFiles) {
+      if (linesOf(path).some(isOwn)) changes.push(...(await keyFileChanges(path, withGrants(linesOf(path), [], isOwn))))
+    }
+
+    const stale = keys.filter((key) => !isUpToDate(key.row, key))
+    if (stale.length > 0)
+      changes.push({ summary: `record in hive_keys: ${namesOf(stale)}`, apply: () => this.writeRows(stale) })
+    if (recall(PARKED_LINES))
       changes.push({
         summary: 'forget the lines that --uninstall kept',
         apply: () => remember(PARKED_LINES, undefined),
@@ -109,12 +140,15 @@ export class KeyStore {
     const originals = new Map(adopted.map((line) => [line.key?.base64, line]))
     const text = lines.map((line) => (isOurs(line) ? restored(line, originals.get(line.key?.base64)) : line.source))
     const park = (): void => remember(PARKED_LINES, textOf(lines.filter(isOurs)))
-    return [{ summary: 'keep our lines for a later install', apply: park }, ...(await writeChanges(text.join('')))]
+    return [
+      { summary: 'keep our lines for a later install', apply: park },
+      ...(await keyFileChanges(AUTHORIZED_KEYS, text.join(''))),
+    ]
   }
 
   /** Makes those changes. */
-  async sync(limited?: { key: Key; limits: Limits }): Promise<void> {
-    for (const change of (await this.changes(limited)).changes) await change.apply()
+  async sync(edits?: KeyRecord[]): Promise<void> {
+    for (const change of (await this.changes(edits)).changes) await change.apply()
   }
 
   /** Needs no lock: every call checks the table, so the key is out at once. Sync afterwards. */
@@ -124,39 +158,38 @@ export class KeyStore {
     ])
   }
 
-  /** Revokes the key that has the name, if one does. The row and the costs go by the name, so they stay. */
+  /** Revokes the node key that has the name, if one does. The row and the costs go by the name, so they stay. */
   async issue(key: NewKey): Promise<void> {
-    await this.postgres.transaction(async (client) => {
-      // Who owns a name is about to change, so this takes its turn with registrations and cost reports.
-      await client.query("SELECT pg_advisory_xact_lock(hashtext('colibri names'))")
-      await client.query('UPDATE hive_keys SET revoked_at = now() WHERE name = $1 AND revoked_at IS NULL', [key.name])
-      await insertKeys(client, [key])
-    })
-    await this.sync()
+    const holder = key.kind === 'node' ? findKey(await this.loadAll(), key.name) : undefined
+    await this.sync([...(holder && !holder.revokedAt ? [{ ...holder, revokedAt: new Date() }] : []), recordOf(key)])
   }
 
-  /** In the table and in the key's line alike. */
   async setLimits(key: Key, limits: Limits): Promise<void> {
-    if (!key.isRecorded) await this.sync()
-    // The line first: what it says wins over the table, so a failure must not leave it with the old limits.
-    await this.sync({ key, limits })
-    await this.postgres.rows(
-      `UPDATE hive_keys SET expires_at = CASE WHEN $2 THEN $3 ELSE expires_at END,
-                            from_pattern = CASE WHEN $4 THEN $5 ELSE from_pattern END WHERE fingerprint = $1`,
-      [key.fingerprint, 'expiresAt' in limits, limits.expiresAt, 'fromPattern' in limits, limits.fromPattern],
-    )
+    await this.sync([{ ...key, ...limits, revision: key.revision + 1 }])
   }
 
-  private async records(): Promise<KeyRecord[]> {
+  private async rows(): Promise<KeyRecord[]> {
     if (!(await this.hasTable())) return []
-    const rows = await this.postgres.rows<Omit<KeyRecord, 'publicKey'> & { text: string }>(
-      `SELECT fingerprint, name, kind, public_key AS text, from_pattern AS "fromPattern", created_at AS "createdAt",
-              expires_at AS "expiresAt", revoked_at AS "revokedAt", last_used_at AS "lastUsedAt"
-       FROM hive_keys ORDER BY created_at, name`,
+    const rows = await this.postgres.rows<{ entry: Entry & { last_used_at: string | null } }>(
+      'SELECT to_json(hive_keys) AS entry FROM hive_keys ORDER BY created_at, name',
     )
-    return rows.map(({ text, ...key }) => {
-      const [type = '', base64 = ''] = text.split(' ')
-      return { ...key, publicKey: { type, base64, comment: commentFor(key) } }
+    return rows.map(({ entry }) => ({ ...fromEntry(entry), lastUsedAt: dateOf(entry.last_used_at) }))
+  }
+
+  private writeRows(keys: KeyRecord[]): Promise<void> {
+    const updates = ENTRY_COLUMNS.filter((column) => column !== 'revoked_at').map(
+      (column) => `${column} = excluded.${column}`,
+    )
+    return this.postgres.transaction(async (client) => {
+      // Who owns a name may be about to change, so this takes its turn with registrations and cost reports.
+      await client.query("SELECT pg_advisory_xact_lock(hashtext('colibri names'))")
+      // Revoked keys first, which frees their names. A revocation that came meanwhile stays.
+      await client.query(
+        `INSERT INTO hive_keys (${ENTRY_COLUMNS})
+         SELECT ${ENTRY_COLUMNS} FROM json_populate_recordset(NULL::hive_keys, $1) ORDER BY revoked_at NULLS LAST
+         ON CONFLICT (fingerprint) DO UPDATE SET ${updates}, revoked_at = coalesce(hive_keys.revoked_at, excluded.revoked_at)`,
+        [ledgerText(keys)],
+      )
     })
   }
 }
@@ -176,15 +209,24 @@ export async function withKeyStore<Result>(
       return await work(store)
     })
   } catch (error) {
+    if (codeOf(error) === NO_SUCH_COLUMN)
+      throw new Obstacle('the schema is behind', {
+        advice: 'This brings it up to date, and finishes the change:',
+        command: kitCommand('mother'),
+      })
     throw error instanceof NotYet ? new Obstacle(error.message, askTheDoctor()) : error
   }
 }
 
-const authorizedText = (): string => readIfThere(AUTHORIZED_KEYS)?.toString('latin1') ?? ''
+const textIn = (path: string): string => readIfThere(path)?.toString('latin1') ?? ''
 const textOf = (lines: KeyLine[]): string => lines.map(({ source }) => `${source.trimEnd()}\n`).join('')
 
-async function writeChanges(text: string): Promise<Change[]> {
-  return fileChanges({ ...(await sshFilePlacement(AUTHORIZED_KEYS)), content: Buffer.from(text, 'latin1'), backUp })
+export const linesIn = (path: string): KeyLine[] => parseAuthorizedKeys(textIn(path), path)
+
+/** Any file but authorized_keys keeps its owner and mode. */
+export async function keyFileChanges(path: string, text: string): Promise<Change[]> {
+  const placement = { ...(await sshFilePlacement(path)), ...(path !== AUTHORIZED_KEYS && { accepts: () => true }) }
+  return fileChanges({ ...placement, content: Buffer.from(text, 'latin1'), backUp })
 }
 
 function withParkedLines(text: string, parked: string | undefined): string {
@@ -197,34 +239,9 @@ function withParkedLines(text: string, parked: string | undefined): string {
   )
 }
 
-/** Limits that are being set replace those in the line, which otherwise win. */
-function grantWithLimits(key: Key, limits: Limits): Grant[] {
-  const grant = grantFor({ ...key, ...limits })
-  const overrides: Grant['overrides'] = []
-  if ('fromPattern' in limits) overrides.push('from')
-  if ('expiresAt' in limits) overrides.push('expiry-time')
-  return grant ? [{ ...grant, overrides }] : []
-}
-
 /** An adopted key gets its old line back, unless the operator has restricted it further since. */
 function restored(line: KeyLine, original: KeyLine | undefined): string {
   if (!original) return ''
   const isAsItWas = ['from', 'expiry-time'].every((name) => optionOf(line, name) === optionOf(original, name))
   return isAsItWas ? original.source : line.source.replace(` ${bridgeArguments(line)}`, '')
-}
-
-async function insertKeys(client: pg.Client, keys: NewKey[]): Promise<void> {
-  const rows = keys.map(({ name, kind, publicKey, fromPattern, expiresAt }) => ({
-    fingerprint: fingerprintOf(publicKey),
-    name,
-    kind,
-    public_key: keyText(publicKey),
-    from_pattern: fromPattern,
-    expires_at: expiresAt,
-  }))
-  const columns = 'fingerprint, name, kind, public_key, from_pattern, expires_at'
-  await client.query(
-    `INSERT INTO hive_keys (${columns}) SELECT ${columns} FROM json_populate_recordset(NULL::hive_keys, $1)`,
-    [JSON.stringify(rows)],
-  )
 }

@@ -15,6 +15,7 @@ const NO_SUCH_DATABASE = '3D000'
 /** What a running server says of itself. */
 export interface ServerInfo extends BridgeConfig {
   hbaFile: string
+  dataDir: string
   majorVersion: number
 }
 
@@ -131,7 +132,7 @@ export class Postgres {
     })
     const { rows } = await client.query(
       `SELECT json_object_agg(name, setting) AS settings, current_setting('is_superuser')::boolean AS superuser FROM pg_settings
-       WHERE name IN ('hba_file', 'unix_socket_directories', 'port', 'server_version_num')`,
+       WHERE name IN ('hba_file', 'data_directory', 'unix_socket_directories', 'port', 'server_version_num')`,
     )
     const { settings, superuser } = rows[0]
     if (!superuser) throw new Obstacle(`the PostgreSQL role ${user} is no superuser`, useVariables)
@@ -152,7 +153,13 @@ export class Postgres {
     return {
       kind: 'running',
       login,
-      server: { socketDir, port: Number(settings.port), hbaFile: settings.hba_file, majorVersion },
+      server: {
+        socketDir,
+        port: Number(settings.port),
+        hbaFile: settings.hba_file,
+        dataDir: settings.data_directory,
+        majorVersion,
+      },
     }
   }
 }

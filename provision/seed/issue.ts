@@ -1,4 +1,5 @@
 // Writes a seed on mother, and authorizes its key.
+
 import { messageOf } from '../../runtime/shared/errors.ts'
 import type { Confirm } from '../engine/step.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
@@ -6,7 +7,7 @@ import { addressIn, motherBlock } from '../formats/ssh-config.ts'
 import { kitCommand } from '../host/kit.ts'
 import { withHostLock } from '../host/lock.ts'
 import type { Limits } from '../keys/limits.ts'
-import { hasLimits, limitsText } from '../keys/limits.ts'
+import { hasLimits, inheritedLimits, limitsText } from '../keys/limits.ts'
 import type { KeyState } from '../keys/state.ts'
 import { findKey } from '../keys/state.ts'
 import type { KeyStore } from '../keys/store.ts'
@@ -48,9 +49,11 @@ export async function issueSeed(
 
   return await withHostLock(async () => {
     const { state, seed, choice } = await decide()
-    // A name's range outlives its key, so that seeding a stick again does not quietly lift it.
-    const fromPattern = choice.action === 'issue' && findKey(state, choice.name)?.fromPattern
-    const limits = { ...(fromPattern && { fromPattern }), ...request.limits }
+    // Seeding a stick again must not quietly lift its range.
+    const limits = {
+      ...inheritedLimits(choice.action === 'issue' ? findKey(state, choice.name) : {}),
+      ...request.limits,
+    }
     // The seed comes first: a target that fails then leaves no key authorized, and no old one revoked.
     const place = await writeSeed(medium, seedContents(choice.pair, mother, seed), choice.pair)
     await authorize(store, choice, limits).catch((error) => {
@@ -73,10 +76,9 @@ async function motherFor(
 }
 
 async function authorize(store: KeyStore, { action, name, pair, held }: KeyChoice, limits: Limits): Promise<void> {
-  // A key of that name that only authorized_keys knows is recorded first, or the new one could not replace it.
-  await store.sync()
   if (action === 'issue') await store.issue({ name, kind: 'node', publicKey: pair.publicKey, ...limits })
-  if (action === 'keep' && held && hasLimits(limits)) await store.setLimits(held, limits)
+  else if (action === 'keep' && held && hasLimits(limits)) await store.setLimits(held, limits)
+  else await store.sync()
 }
 
 function report(place: string, choice: KeyChoice, mother: MotherIdentity, limits: Limits): string[] {

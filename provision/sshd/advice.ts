@@ -29,6 +29,11 @@ export function globalSettingCommand(keyword: string, value: string): string {
   return thenReload(readFirst(`${ACCOUNT}-${keyword.toLowerCase()}`, [`${keyword} ${value}`]))
 }
 
+/** Changes settings for the hive's account, and for nobody else. */
+export function accountSettingsCommand(settings: string[]): string {
+  return thenReload(readFirst(ACCOUNT, [`Match User ${ACCOUNT}`, ...settings.map((line) => `  ${line}`)]))
+}
+
 /** Lifts the refusals for the hive's account, and for nobody else. Without `ranges`, from anywhere. */
 function admissionCommand(refusals: Refusal[], ranges: string[]): string {
   const settings = new Set<string>()

@@ -39,7 +39,7 @@ function directivesIn(file: string, outerMatch: Directive | undefined, depth: nu
     })
 }
 
-function filesNamedBy(glob: string): string[] {
+export function filesNamedBy(glob: string): string[] {
   const path = resolve(dirname(sshdConfigFile()), glob)
   const names = existsSync(dirname(path)) ? readdirSync(dirname(path)).sort() : []
   return names.filter((name) => matchesPattern(name, basename(path))).map((name) => join(dirname(path), name))

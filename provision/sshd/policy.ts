@@ -26,6 +26,10 @@ const accountGroups = fact(async (): Promise<string[]> => {
   return (await findAccount(ACCOUNT)) ? (await look`id -Gn ${ACCOUNT}`).stdout.trim().split(' ') : [ACCOUNT]
 })
 
+/** A word of AuthorizedKeysFile, for the hive's account. */
+export const keyFilePattern = (word: string): string =>
+  resolve(HOME, word.replaceAll('%h', HOME).replaceAll('%u', ACCOUNT))
+
 async function refusalsIn(settings: SshdSettings, address: string): Promise<Refusal[]> {
   const words = (keyword: string): string[] =>
     (settings.get(keyword.toLowerCase()) ?? []).flatMap((value) => value.split(' '))
@@ -49,8 +53,7 @@ async function refusalsIn(settings: SshdSettings, address: string): Promise<Refu
   const demand = (keyword: string, isFine: (word: string) => boolean, allowedBy: string, effect: string): void => {
     if (words(keyword).length > 0 && !words(keyword).some(isFine)) refusals.push({ keyword, effect, allowedBy })
   }
-  const isOurFile = (path: string): boolean =>
-    matchesPattern(AUTHORIZED_KEYS, resolve(HOME, path.replaceAll('%h', HOME).replaceAll('%u', ACCOUNT)))
+  const isOurFile = (word: string): boolean => matchesPattern(AUTHORIZED_KEYS, keyFilePattern(word))
   const takesOurKeys = (list: string): boolean => list.split(',').includes('ssh-ed25519')
   demand('RefuseConnection', (word) => word === 'no', 'no', 'ends the connection')
   demand('PubkeyAuthentication', (word) => word !== 'no', 'yes', 'is off')
@@ -91,25 +94,39 @@ export interface SshdPolicy {
   goesByName: boolean
 }
 
-export async function readSshdPolicy(): Promise<SshdPolicy> {
-  const { host } = await localEndpoint()
-  const localSettings = await localSshdSettings()
-  const inUserLists = sshdDirectives()
+const addressesInUserLists = (): string[] =>
+  sshdDirectives()
     .flatMap(({ keyword, words }) => (/^(allow|deny)users$/.test(keyword) ? words : []))
     .flatMap((entry) => entry.split('@').slice(1))
-  const ranges = [...matchedOn('address'), ...matchedOn('host'), ...inUserLists].flatMap((list) =>
+
+/** An address of each range that the config may tell apart. */
+function remoteCallers(): Omit<Admission, 'refusals'>[] {
+  const ranges = [...matchedOn('address'), ...matchedOn('host'), ...addressesInUserLists()].flatMap((list) =>
     list.replaceAll('!', '').split(','),
   )
   const named = [...new Set(ranges)].flatMap((range) => addressesNamedBy(range).map((address) => ({ range, address })))
-  const remote = [ELSEWHERE, IN_TAILNET, ...named.slice(0, MOST_NAMED_ADDRESSES)]
-    .filter(({ address }) => !matchesAddress(address, LOOPBACK))
-    .map(async ({ range, address }) => {
-      const ways = await Promise.all((await settingsFor(address)).map((settings) => refusalsIn(settings, address)))
-      return { range, address, refusals: ways.find((refusals) => refusals.length === 0) ?? ways[0] ?? [] }
-    })
+  return [ELSEWHERE, IN_TAILNET, ...named.slice(0, MOST_NAMED_ADDRESSES)].filter(
+    ({ address }) => !matchesAddress(address, LOOPBACK),
+  )
+}
+
+/** What the config comes to for each kind of caller. */
+export async function allSshdSettings(): Promise<SshdSettings[]> {
+  const remote = await Promise.all(remoteCallers().map(({ address }) => settingsFor(address)))
+  return [await localSshdSettings(), ...remote.flat()]
+}
+
+export async function readSshdPolicy(): Promise<SshdPolicy> {
+  const { host } = await localEndpoint()
+  const localSettings = await localSshdSettings()
+  const remote = remoteCallers().map(async ({ range, address }) => {
+    const ways = await Promise.all((await settingsFor(address)).map((settings) => refusalsIn(settings, address)))
+    return { range, address, refusals: ways.find((refusals) => refusals.length === 0) ?? ways[0] ?? [] }
+  })
   return {
     remote: await Promise.all(remote),
-    goesByName: localSettings.get('usedns')?.[0] === 'yes' && matchedOn('host').length + inUserLists.length > 0,
+    goesByName:
+      localSettings.get('usedns')?.[0] === 'yes' && matchedOn('host').length + addressesInUserLists().length > 0,
     local: { range: host, address: host, refusals: await refusalsIn(localSettings, host) },
   }
 }

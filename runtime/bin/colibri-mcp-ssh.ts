@@ -1,10 +1,12 @@
 // The forced command: all that a key can make mother do.
+
 import { CALLER_VARIABLE, type Caller, callerArguments, logRejection, parseCaller } from '../bridge/caller.ts'
 import { readCostReports, storeCosts } from '../bridge/cost-report.ts'
 import type { HiveDatabase } from '../bridge/database.ts'
 import { serveDirect } from '../bridge/direct.ts'
 import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
+import { watchSession } from '../bridge/session.ts'
 import { serveMcp } from '../mcp/host.ts'
 import { printTools, Toolbox } from '../mcp/toolbox.ts'
 import { RPC, RpcError } from '../shared/errors.ts'
@@ -12,12 +14,12 @@ import { MCP_HOST, REGISTRY } from '../shared/names.ts'
 import { isForeignProgram } from '../shared/system.ts'
 
 export function main(args: string[]): Promise<never> {
+  const caller = parseCaller(args.join(' '))
   return runProgram((database) => {
-    const caller = parseCaller(args.join(' '))
-    return caller
-      ? route(database, caller, process.env.SSH_ORIGINAL_COMMAND ?? '')
-      : reject(['colibri-mcp-ssh', ...args].join(' '))
-  })
+    if (!caller) return reject(['colibri-mcp-ssh', ...args].join(' '))
+    const command = process.env.SSH_ORIGINAL_COMMAND ?? ''
+    return Promise.race([route(database, caller, command), watchSession(database, caller)])
+  }, caller)
 }
 
 async function route(database: HiveDatabase, caller: Caller, command: string): Promise<boolean> {

@@ -18,9 +18,9 @@ export function main(args: string[]): Promise<never> {
     .showHelpAfterError()
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
     .parse(args, { from: 'user' })
+  const caller = parseCaller(process.env[CALLER_VARIABLE] ?? '')
   return runProgram((database) => {
-    const caller = parseCaller(process.env[CALLER_VARIABLE] ?? '')
     if (!caller) throw new Error(`${CALLER_VARIABLE} names no caller`)
     return serveDirect(registerTool(database, caller))
-  })
+  }, caller)
 }

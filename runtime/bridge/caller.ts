@@ -28,6 +28,8 @@ export function callerArguments({ key, probe }: Caller): string {
   return probe ? '--probe' : key ? `--key ${key}` : ''
 }
 
+export const callerAddress = (): string => process.env.SSH_CONNECTION?.split(' ')[0] || 'local'
+
 /** A command line that names the runtime's folder, and then the forced command's program. */
 const RUNS_BRIDGE = new RegExp(` ${RUNTIME_DIR}/(\\S+ )?${basename(FORCED_COMMAND)}\\b`)
 
@@ -76,8 +78,7 @@ const MAX_LOGGED_CHARACTERS = 300
 
 /** Logs under auth.warning with the caller's address. A host without syslog loses the line and nothing else. */
 export function logRejection(message: string): void {
-  const address = process.env.SSH_CONNECTION?.split(' ')[0] || 'local'
   // The address comes first, so that no text of the caller's can pass for it.
-  const line = printable(`from ${address}: ${message.slice(0, MAX_LOGGED_CHARACTERS)}`)
+  const line = printable(`from ${callerAddress()}: ${message.slice(0, MAX_LOGGED_CHARACTERS)}`)
   spawnSync('logger', ['-p', 'auth.warning', '-t', 'colibri-mcp-ssh', line], { stdio: 'ignore', timeout: 1000 })
 }

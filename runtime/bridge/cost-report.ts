@@ -9,9 +9,11 @@ import { hostname, shortText, storableJson, wholeNumber } from './values.ts'
 
 const MAX_BATCH_BYTES = 8 * 1024 * 1024
 
-const MONEY_RULE = 'must be a number of dollars from 0 to 1e9, with up to 64 decimals'
+const MONEY_RULE =
+  'must be a number of dollars from 0 to 1e9, with up to 64 decimals, or null where the price is unknown'
 const ID_RULE = 'must be a string of at most 200 characters, or a whole number'
 const TIME_RULE = 'must be a date and time with its zone, such as 2027-01-02T15:04:05Z'
+const AGE_RULE = 'must be a number of seconds'
 const DECIMAL = /^\d{1,20}(\.\d{1,64})?([eE][+-]?\d{1,2})?$/
 const TIMESTAMP =
   /^([1-9]\d{3}-\d\d-\d\d)[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)$/i
@@ -34,22 +36,33 @@ const COST_REPORT = z.object({
   model: text,
   input_tokens: count,
   output_tokens: count,
-  cost_usd: money,
+  cost_usd: money.nullable(),
   cost: money.nullish(),
   success: z.boolean('must be true or false'),
   cache_read_tokens: count.nullish(),
   cache_write_tokens: count.nullish(),
+  cache_read_input_tokens: count.nullish(),
+  cache_creation_input_tokens: count.nullish(),
   finished_at: timestamp.nullish(),
   screenshot_uuid: text.nullish(),
   machine_id: shortText(128).nullish(),
   report_id: id.nullish(),
+  colibri_age: z.number(AGE_RULE).min(0, AGE_RULE).max(1e10, AGE_RULE).nullish(),
 })
+
+const OTHER_NAMES = {
+  cost: 'cost_usd',
+  cache_read_input_tokens: 'cache_read_tokens',
+  cache_creation_input_tokens: 'cache_write_tokens',
+} as const
 
 export function checkCostReport(report: unknown): void {
   if (!isObject(report)) throw new RpcError(RPC.invalidParams, 'a report must be a JSON object')
-  const { cost_usd, cost } = checkFields(COST_REPORT, { ...report, cost_usd: report.cost_usd ?? report.cost })
-  if (Number(cost ?? cost_usd) !== Number(cost_usd)) {
-    throw new RpcError(RPC.invalidParams, 'cost: differs from cost_usd, which is another name for it')
+  const checked = checkFields(COST_REPORT, { cost_usd: report.cost, ...report })
+  for (const [other, name] of Object.entries(OTHER_NAMES)) {
+    const [first, second] = [checked[other as keyof typeof OTHER_NAMES], checked[name]]
+    if (first != null && second != null && Number(first) !== Number(second))
+      throw new RpcError(RPC.invalidParams, `${other}: differs from ${name}, which is another name for it`)
   }
 }
 
@@ -91,8 +104,13 @@ export async function readCostReports(
 /** Keeps the copies that sending makes small. */
 const REPORTS_A_STATEMENT = 1000
 
+const CHARGE = "SELECT colibri_charge($1, $2, $3), set_config('synchronous_commit', 'off', true)"
+
 /** Stores all of the checked reports or none, and returns how many were new. */
-export function storeCosts(database: HiveDatabase, caller: Caller, reports: string[]): Promise<number> {
+export async function storeCosts(database: HiveDatabase, caller: Caller, reports: string[]): Promise<number> {
+  // Committed by itself, because a call that fails halfway has filled the disk too.
+  const bytes = reports.reduce((sum, report) => sum + Buffer.byteLength(report), 0)
+  if (caller.key) await database.use((client) => client.query(CHARGE, [caller.key, reports.length, bytes]))
   const transaction = caller.probe ? 'ROLLBACK' : reports.length > REPORTS_A_STATEMENT ? 'COMMIT' : undefined
   return database.use(async (client) => {
     let added = 0

@@ -3,6 +3,7 @@ import pg from 'pg'
 import { codeOf, messageOf, RPC, RpcError, type Unavailable } from '../shared/errors.ts'
 import { ACCOUNT, DATABASE } from '../shared/names.ts'
 import { withTimeout } from '../shared/timeout.ts'
+import { enter } from './admission.ts'
 import { logRejection } from './caller.ts'
 import { readBridgeConfig, requireTrustedSocket, SESSION_SETTINGS } from './config.ts'
 
@@ -10,17 +11,25 @@ const CONNECT_TIMEOUT_MS = 4000
 const STATEMENT_TIMEOUT_MS = 20_000
 const SLOT_WAIT_MS = 30_000
 /** The role has few connections, so an idle session gives its own back, and a busy one lets others have a turn. */
-const IDLE_RELEASE_MS = 1000
+const IDLE_RELEASE_MS = 250
 const TURN_SECONDS = 5
 
 const TOO_MANY_CONNECTIONS = '53300'
 const KEY_REFUSED = 'CB001'
+const OVER_QUOTA = 'CB002'
 const NOT_LISTENING: unknown[] = ['ENOENT', 'ECONNREFUSED']
 
 /** The hive's database. It connects on first use. */
 export class HiveDatabase {
   private pool: pg.Pool | undefined
   private lastCall: Promise<unknown> = Promise.resolve()
+  private readonly entered = new WeakSet<pg.PoolClient>()
+  private readonly key: string | undefined
+
+  /** Each connection is made for the caller who has this key. */
+  constructor(key?: string) {
+    this.key = key
+  }
 
   /**
    * Runs `work`, one call at a time and in the order of asking.
@@ -29,15 +38,16 @@ export class HiveDatabase {
   use<Result>(work: (client: pg.ClientBase) => Promise<Result>, transaction?: 'COMMIT' | 'ROLLBACK'): Promise<Result> {
     const call = this.lastCall.then(async () => {
       this.pool ??= createPool()
-      const client = await connect(this.pool)
+      let client: pg.PoolClient | undefined
       try {
+        client = await this.connect(this.pool)
         if (transaction) await client.query('BEGIN')
         const result = await work(client)
         if (transaction) await client.query(transaction)
         client.release()
         return result
       } catch (error) {
-        client.release(true)
+        client?.release(true)
         const explained = explain(error)
         if (explained.code === RPC.keyRefused) logRejection(explained.message)
         throw explained
@@ -51,17 +61,32 @@ export class HiveDatabase {
   close(): void {
     void this.pool?.end()
   }
-}
 
-async function connect(pool: pg.Pool): Promise<pg.PoolClient> {
-  const deadline = Date.now() + SLOT_WAIT_MS
-  for (let pause = 25; ; pause = Math.min(2 * pause, 1000)) {
-    try {
-      return await borrow(pool)
-    } catch (error) {
-      if (codeOf(error) !== TOO_MANY_CONNECTIONS || Date.now() > deadline) throw explain(error)
-      await sleep(pause * (0.5 + Math.random()))
+  private async connect(pool: pg.Pool): Promise<pg.PoolClient> {
+    const deadline = Date.now() + SLOT_WAIT_MS
+    for (let pause = 25; ; pause = Math.min(2 * pause, 1000)) {
+      try {
+        return await this.connectOnce(pool)
+      } catch (error) {
+        if (codeOf(error) !== TOO_MANY_CONNECTIONS || Date.now() > deadline) throw error
+        await sleep(pause * (0.5 + Math.random()))
+      }
     }
+  }
+
+  private async connectOnce(pool: pg.Pool): Promise<pg.PoolClient> {
+    const client = await borrow(pool)
+    try {
+      if (this.key && !this.entered.has(client) && !(await enter(client, this.key))) {
+        const message = 'this key is over its limit of database connections at once'
+        throw Object.assign(new pg.DatabaseError(message, 0, 'error'), { code: TOO_MANY_CONNECTIONS })
+      }
+    } catch (error) {
+      client.release(true)
+      throw error
+    }
+    this.entered.add(client)
+    return client
   }
 }
 
@@ -104,6 +129,10 @@ function explain(error: unknown): RpcError {
   const state = error instanceof pg.DatabaseError ? (error.code ?? '') : undefined
   const message = messageOf(error)
   if (state === KEY_REFUSED) return new RpcError(RPC.keyRefused, `rejected: ${message}`)
+  if (state === OVER_QUOTA) {
+    const data: Unavailable = { postgres: 'busy', limit: 'quota' }
+    return new RpcError(RPC.unavailable, `${message}. Try later: it starts anew at 00:00 UTC.`, data)
+  }
   const data: Unavailable = { postgres: NOT_LISTENING.includes(codeOf(error)) ? 'stopped' : 'busy' }
   // Nodes of release 0.1.0 read the system's error code from the message.
   if (state === undefined || state.startsWith('57P')) {

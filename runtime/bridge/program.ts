@@ -1,10 +1,11 @@
 import { leaveRoot } from '../shared/account.ts'
 import { errorReply } from '../shared/errors.ts'
+import type { Caller } from './caller.ts'
 import { HiveDatabase } from './database.ts'
 
 /** Runs a program of the bridge to its end. `work` returns whether it succeeded; what it throws goes to stderr as JSON-RPC. */
-export async function runProgram(work: (database: HiveDatabase) => Promise<boolean>): Promise<never> {
-  const database = new HiveDatabase()
+export async function runProgram(work: (database: HiveDatabase) => Promise<boolean>, caller?: Caller): Promise<never> {
+  const database = new HiveDatabase(caller?.key)
   let succeeded = false
   try {
     await leaveRoot()

@@ -46,6 +46,6 @@ export function registerTool(database: HiveDatabase, caller: Caller): Tool {
 
 /** The limits of a message hold for JSON inside one of its strings too. */
 function parseWithinLimits(text: string): unknown {
-  const refusal = new FrameSplitter('values').push(text).find((frame) => frame.refusal)?.refusal
+  const refusal = new FrameSplitter('values').push(Buffer.from(text)).find((frame) => frame.refusal)?.refusal
   return parseFrame({ text, refusal })
 }

@@ -23,8 +23,17 @@ export function storableText(text: string): string {
   return text.replaceAll('\0', '').replace(/\p{Surrogate}/gu, '\ufffd')
 }
 
-/** The same for each string of a JSON text. Its numbers keep their digits, which parsing would round. */
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.]*(?:[eE][+-]?(\d+))?/g
+const MAX_EXPONENT = 20
+
+/**
+ * The same for each string of a JSON text. Its numbers keep their digits, which parsing would round. PostgreSQL prints
+ * 1e131071 with all its zeros, so a number with a large exponent becomes a string.
+ */
 export function storableJson(json: string): string {
-  if (!json.includes('\\u')) return json
-  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"/g, (quoted) => JSON.stringify(storableText(JSON.parse(quoted))))
+  if (!/\\u|[eE][+-]?\d\d/.test(json)) return json
+  return json.replace(STRING_OR_NUMBER, (token, exponent) => {
+    if (Number(exponent) > MAX_EXPONENT) return `"${token}"`
+    return token.includes('\\u') ? JSON.stringify(storableText(JSON.parse(token))) : token
+  })
 }

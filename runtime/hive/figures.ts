@@ -13,7 +13,7 @@ export interface Figures {
   /** From 0 to 1, of the tasks whose outcome is known. */
   success_rate: number | null
   cost_usd: Money
-  /** All the cost, that of failures too, for each success. */
+  /** All the cost, that of failures too, for each success that has a price. */
   cost_per_success_usd: Money | null
   input_tokens: TokenCount
   output_tokens: TokenCount
@@ -21,6 +21,8 @@ export interface Figures {
   cache_write_tokens: TokenCount
   /** From 0 to 1: the share of prompt tokens that were read from the cache. */
   cache_hit_ratio: number | null
+  /** How many of the tasks have no known price, and so are in no sum of dollars. */
+  unpriced: number
 }
 
 const TOKENS = ['input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']
@@ -31,18 +33,19 @@ export const money = (amount: string): string => `trim_scale(${amount})::text`
 /** Sums rows of task_costs. */
 export const SUMS = [
   'count(*) AS tasks, count(*) FILTER (WHERE success) AS succeeded, count(*) FILTER (WHERE NOT success) AS failed',
+  'count(*) FILTER (WHERE cost_usd IS NULL) AS unpriced, count(cost_usd) FILTER (WHERE success) AS priced_successes',
   ...AMOUNTS.map((column) => `coalesce(sum(${column}), 0) AS ${column}`),
 ].join(', ')
 
 /** Sums rows of SUMS. */
-const SUMS_OF_SUMS = ['tasks', 'succeeded', 'failed', ...AMOUNTS]
+const SUMS_OF_SUMS = ['tasks', 'succeeded', 'failed', 'unpriced', 'priced_successes', ...AMOUNTS]
   .map((column) => `coalesce(sum(${column}), 0) AS ${column}`)
   .join(', ')
 
 // Six decimals, and more where fewer than four digits would be left.
-const PER_SUCCESS = `round(cost_usd / nullif(succeeded, 0),
-  CASE WHEN cost_usd > 1e-300 AND cost_usd < 1e9 AND succeeded > 0
-       THEN greatest(6, 3 - floor(log(cost_usd::float8 / succeeded))::int) ELSE 6 END)`
+const PER_SUCCESS = `round(cost_usd / nullif(priced_successes, 0),
+  CASE WHEN cost_usd > 1e-300 AND cost_usd < 1e9 AND priced_successes > 0
+       THEN greatest(6, 3 - floor(log(cost_usd::float8 / priced_successes))::int) ELSE 6 END)`
 
 const ratio = (part: string, whole: string): string => `round(${part}::numeric / nullif(${whole}, 0), 4)::float8`
 const tokenCount = (column: string): string =>
@@ -52,7 +55,7 @@ const tokenCount = (column: string): string =>
 export const FIGURES = `
   tasks, succeeded, failed, ${ratio('succeeded', 'succeeded + failed')} AS success_rate,
   ${money('cost_usd')} AS cost_usd, ${money(PER_SUCCESS)} AS cost_per_success_usd, ${TOKENS.map(tokenCount).join(', ')},
-  ${ratio('cache_read_tokens', 'input_tokens + cache_read_tokens + cache_write_tokens')} AS cache_hit_ratio`
+  ${ratio('cache_read_tokens', 'input_tokens + cache_read_tokens + cache_write_tokens')} AS cache_hit_ratio, unpriced`
 
 /**
  * SUMS by node, of the tasks that meet a condition.

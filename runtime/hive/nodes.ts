@@ -27,6 +27,8 @@ export interface HiveNode {
   inference_tier: string | null
   /** As the trigger left them, which on an adopted mother is any JSON. */
   capabilities: unknown
+  /** Its key is in use on two machines at once, so its hardware may be either's. */
+  on_two_machines: boolean
 }
 
 export interface NodeList {
@@ -38,6 +40,9 @@ export interface NodeList {
 const MISSED_HEARTBEATS = 3
 /** A node without a heartbeat is given as long as one with the usual interval. */
 const USUAL_HEARTBEAT_SECONDS = 300
+/** SQL about a row of hive_nodes. It holds until both machines have not taken turns for a while. */
+export const ON_TWO_MACHINES = `coalesce(two_machines_at > now()
+  - make_interval(secs => ${MISSED_HEARTBEATS} * coalesce(heartbeat_seconds, ${USUAL_HEARTBEAT_SECONDS})), false)`
 const OWN_CAPABILITIES = ['has_gpu', 'gpu_vendor', 'vram_gb', 'ram_gb', 'can_run_local_llm', 'inference_tier']
 
 // Profiles and an adopted trigger's capabilities have any shape and size, so nothing here casts, and all text is cut.
@@ -66,9 +71,10 @@ const NODES = `
          coalesce(colibri_amount(able ->> 'vram_gb'), round(card.vram_gb, 1))::float8 AS vram_gb,
          ${truth("able ->> 'can_run_local_llm'")} AS can_run_local_llm,
          ${text("able -> 'inference_tier'")} AS inference_tier,
-         able AS capabilities
+         able AS capabilities, on_two_machines
   FROM (
     SELECT hostname, node_type, status, last_seen, heartbeat_seconds, key_fingerprint, capabilities::jsonb AS able,
+           ${ON_TWO_MACHINES} AS on_two_machines,
            date_part('epoch', now()) - date_part('epoch', last_seen::timestamptz) AS quiet,
            coalesce(jsonb_path_query_first(hw_profile::jsonb, 'strict $.colibri ? (@.type() == "object")', silent => true),
                     jsonb_path_query_first(hw_profile::jsonb, '$')) AS facts

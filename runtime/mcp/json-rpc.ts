@@ -1,4 +1,5 @@
 // JSON-RPC on stdio: cutting the input into messages within limits, and reading requests from them.
+import { isUtf8 } from 'node:buffer'
 import { setFlagsFromString } from 'node:v8'
 import { errorReply, type RequestId, RPC, RpcError } from '../shared/errors.ts'
 import { RawJson, toJson } from './raw-json.ts'
@@ -6,7 +7,7 @@ import { RawJson, toJson } from './raw-json.ts'
 export const MAX_MESSAGE_BYTES = 1024 * 1024
 const MAX_DEPTH = 64
 
-/** The text of one message. With a refusal, it is the part that had come when the limit was passed. */
+/** The text of one message. With a refusal for a limit, it is the part that had come by then. */
 export interface Frame {
   text: string
   refusal?: RpcError
@@ -17,8 +18,8 @@ export type Framing = 'lines' | 'values'
 
 /** Cuts a stream into messages, and refuses one as soon as it passes a limit. Checking the JSON is left to JSON.parse. */
 export class FrameSplitter {
+  /** One character a byte, until the message is whole. */
   private text = ''
-  private bytes = 0
   private depth = 0
   private inString = false
   private escaped = false
@@ -29,7 +30,8 @@ export class FrameSplitter {
     this.framing = framing
   }
 
-  push(chunk: string): Frame[] {
+  push(bytes: Buffer): Frame[] {
+    const chunk = bytes.toString('latin1')
     const frames: Frame[] = []
     let start = 0
     for (let at = 0; at < chunk.length; at++) {
@@ -64,23 +66,24 @@ export class FrameSplitter {
 
   private add(part: string, complete: boolean): Frame[] {
     this.text += part
-    this.bytes += Buffer.byteLength(part)
     const excess =
-      this.bytes > MAX_MESSAGE_BYTES ? '1 MiB' : this.depth > MAX_DEPTH ? `${MAX_DEPTH} levels of nesting` : ''
+      this.text.length > MAX_MESSAGE_BYTES ? '1 MiB' : this.depth > MAX_DEPTH ? `${MAX_DEPTH} levels of nesting` : ''
     if (!excess && !complete) return []
+    const bytes = Buffer.from(this.text, 'latin1')
     // trim() also drops a byte-order mark.
-    const text = this.text.trim()
-    Object.assign(this, { text: '', bytes: 0, depth: 0, inString: false, escaped: false })
+    const text = bytes.toString().trim()
+    Object.assign(this, { text: '', depth: 0, inString: false, escaped: false })
     this.skippingLine = !complete
     if (excess)
       return [{ text, refusal: new RpcError(RPC.invalidRequest, `the message is over the limit of ${excess}`) }]
+    if (!isUtf8(bytes)) return [{ text, refusal: new RpcError(RPC.parseError, 'the message is not UTF-8') }]
     return text ? [{ text }] : []
   }
 }
 
 export async function* readFrames(input: NodeJS.ReadableStream, framing: Framing): AsyncGenerator<Frame> {
   const splitter = new FrameSplitter(framing)
-  for await (const chunk of input.setEncoding('utf8')) yield* splitter.push(chunk as string)
+  for await (const chunk of input) yield* splitter.push(chunk as Buffer)
   yield* splitter.end()
 }
 

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { HiveDatabase } from '../bridge/database.ts'
 import { messageOf } from '../shared/errors.ts'
+import { isInMemory } from '../shared/mounts.ts'
 import { ACCOUNT } from '../shared/names.ts'
 import { isMother } from '../shared/system.ts'
 import { printable } from '../shared/text.ts'
@@ -12,7 +13,7 @@ import { type Mother, type Registered, reachMother } from './mother.ts'
 import { machineId } from './probe/machine-id.ts'
 import { describeNode, nodeHostname } from './probe/node.ts'
 import { type Delivery, deliver, takeInReports } from './reports.ts'
-import { Spool } from './spool.ts'
+import { spools } from './spool.ts'
 import { requireKey } from './ssh.ts'
 
 export interface Settings {
@@ -54,11 +55,19 @@ async function registerWith(mother: Mother): Promise<Registered> {
   })
 }
 
-async function flushTo(mother: Mother, spool = new Spool()): Promise<Delivery> {
-  const delivery = await deliver(spool, mother)
-  for (const { path, reason } of delivery.refused) warn(`a report is set aside in ${path}: ${reason}`)
-  if (delivery.failure) warn(`reports wait in ${spool.waitingFolder}, because ${delivery.failure}`)
-  return delivery
+async function flushTo(mother: Mother): Promise<Delivery> {
+  const all: Delivery = { delivered: 0, refused: [] }
+  for (const spool of spools()) {
+    const { delivered, refused, failure } = await deliver(spool, mother)
+    for (const { path, reason } of refused) warn(`a report is set aside in ${path}: ${reason}`)
+    if (failure) warn(`reports wait in ${spool.waitingFolder}, because ${failure}`)
+    Object.assign(all, {
+      delivered: all.delivered + delivered,
+      refused: [...all.refused, ...refused],
+      failure: all.failure ?? failure,
+    })
+  }
+  return all
 }
 
 async function register(settings: Settings): Promise<boolean> {
@@ -88,38 +97,41 @@ async function heartbeat(settings: Settings): Promise<boolean> {
 /** Succeeds once the reports are safe, here or on mother. A caller who took a failure for a loss would send them twice. */
 async function reportCost(settings: Settings): Promise<boolean> {
   const reports = await takeInReports(process.stdin, { node_hostname: nodeHostname(), machine_id: await machineId() })
-  const spool = new Spool()
-  const start = Date.now()
+  const [spool] = spools()
+  // With their ids, they count once however often they are sent.
+  const unsafe = (why: string): Error => {
+    console.log(reports.join('\n'))
+    return new Error(`the reports are not safe: ${why}. Send those on stdout again.`)
+  }
+  let earlier: (number | undefined)[]
   let file: string
   try {
+    earlier = reports.map((report) => spool.setAsideAt(report))
     file = spool.add(reports)
   } catch (error) {
     const unspooled = `the spool, which is for ${ACCOUNT} and root, cannot be written (${messageOf(error)})`
     await motherFor(settings, BY_HAND, { lasting: false })
       .report(reports)
-      .catch((failure) => {
-        // Only the answer may have been lost. With their ids, they count once however often they are sent.
-        console.log(reports.join('\n'))
-        throw new Error(
-          `the reports may not have arrived: ${unspooled}, and ${messageOf(failure)}. Send those on stdout again.`,
-        )
-      })
+      .catch((failure) =>
+        Promise.reject(unsafe(`they may not have arrived, because ${unspooled}, and ${messageOf(failure)}`)),
+      )
     warn(unspooled)
     print({ delivered: reports.length, waiting: 0, refused: 0 })
     return true
   }
-  await flushTo(motherFor(settings, WITH_SPOOL, { lasting: true }), spool)
+  await flushTo(motherFor(settings, WITH_SPOOL, { lasting: true }))
   // Another sender may have dealt with them, so the disk knows best.
-  const refused = reports.filter((report) => spool.wasSetAside(report, start)).length
+  const refused = reports.filter((report, index) => spool.setAsideAt(report) !== earlier[index]).length
   const waiting = spool.read(file).length > 0 ? reports.length - refused : 0
+  if (waiting > 0 && isInMemory(spool.waitingFolder))
+    throw unsafe('they wait in memory alone, and a reboot would lose them')
   print({ delivered: reports.length - refused - waiting, waiting, refused })
   return refused === 0
 }
 
 async function flush(settings: Settings): Promise<boolean> {
-  const spool = new Spool()
   const { delivered, refused, failure } = await flushTo(motherFor(settings, BY_HAND, { lasting: true }))
-  print({ delivered, waiting: spool.count(), refused: refused.length })
+  print({ delivered, waiting: spools().reduce((sum, spool) => sum + spool.count(), 0), refused: refused.length })
   return !failure && refused.length === 0
 }
 

@@ -71,6 +71,9 @@ export function replyFailure({ code, message, data }: ReplyError): CallFailure {
   const text = printable(message)
   if (code === RPC.keyRefused) return new CallFailure('refused', `mother refuses this node's key: ${text}`)
   if (code === RPC.unavailable) {
+    // Trying again today is of no use.
+    if ((data as Unavailable | undefined)?.limit === 'quota')
+      return new CallFailure('broken', `mother answers: ${text}`)
     // A mother of release 0.1.0 sends no data, only the system's error code in the message.
     const isStopped = data ? (data as Unavailable).postgres === 'stopped' : /ENOENT|ECONNREFUSED/.test(message)
     return new CallFailure(isStopped ? 'down' : 'busy', text)

@@ -1,10 +1,12 @@
 // A node's two calls: over SSH, or on a mother straight to its database.
+
 import { storeCosts } from '../bridge/cost-report.ts'
 import type { HiveDatabase } from '../bridge/database.ts'
 import { registerTool } from '../bridge/register.ts'
 import type { CallToolResult } from '../mcp/tool.ts'
 import { RpcError } from '../shared/errors.ts'
 import { isMother } from '../shared/system.ts'
+import { withAges } from './clock.ts'
 import { CallFailure, type RetryLimits, replyFailure, withLastWords, withRetries } from './failure.ts'
 import { callOverSsh, replyIn } from './ssh.ts'
 
@@ -28,7 +30,7 @@ export function reachMother(database: HiveDatabase, limits: RetryLimits, { lasti
   const once = isMother() ? onThisHost(database) : overSsh(lasting ? [] : ['-o', 'ControlMaster=no'])
   return {
     register: (node) => withRetries(limits, () => once.register(node)),
-    report: (reports) => withRetries(limits, () => once.report(reports)),
+    report: (reports) => withRetries(limits, () => once.report(withAges(reports))),
   }
 }
 

@@ -1,8 +1,10 @@
 // A cost report's way from an agent into the spool, and from there to mother.
+
 import { randomUUID } from 'node:crypto'
 import { checkCostReport, readCostReports } from '../bridge/cost-report.ts'
 import { type Frame, isObject, MAX_MESSAGE_BYTES, parseFrame } from '../mcp/json-rpc.ts'
 import { messageOf, RPC, RpcError } from '../shared/errors.ts'
+import { AGE_BYTES, timeStamp } from './clock.ts'
 import { CallFailure } from './failure.ts'
 import type { Mother } from './mother.ts'
 import type { Spool } from './spool.ts'
@@ -21,7 +23,7 @@ export function takeInReports(input: NodeJS.ReadableStream, sender: Sender): Pro
 function completed(frame: Frame, sender: Sender): Frame {
   const report = parseFrame(frame)
   if (!isObject(report)) return frame
-  const defaults = { ...sender, report_id: randomUUID(), finished_at: new Date().toISOString() }
+  const defaults = { ...sender, report_id: randomUUID(), ...(!report.finished_at && timeStamp()) }
   const added = Object.entries(defaults)
     .filter(([field]) => (report[field] ?? '') === '')
     .map(([field, value]) => `"${field}":${JSON.stringify(value)}`)
@@ -31,7 +33,7 @@ function completed(frame: Frame, sender: Sender): Frame {
     .replace(/[\r\n]/g, ' ')
     .trim()
   const text = `{${[given, ...added].filter(Boolean).join(',')}}`
-  if (Buffer.byteLength(text) <= MAX_MESSAGE_BYTES) return { text }
+  if (Buffer.byteLength(text) + AGE_BYTES <= MAX_MESSAGE_BYTES) return { text }
   throw new RpcError(RPC.invalidRequest, 'the message is over the limit of 1 MiB')
 }
 

@@ -2,10 +2,10 @@
 // There is no lock: a file never changes, and mother counts a report_id once, however many senders bring it.
 
 import { createHash, randomUUID } from 'node:crypto'
-import { rmSync, statSync } from 'node:fs'
+import { existsSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { namesIn, readText, UNFINISHED, writeAtomically } from '../shared/files.ts'
-import { NODE_STATE } from '../shared/names.ts'
+import { NODE_STATE, STICK_STATE } from '../shared/names.ts'
 
 const ABANDONED_AFTER_MS = 86_400_000
 
@@ -63,9 +63,9 @@ export class Spool {
     return `${stem}.json`
   }
 
-  /** By any sender. */
-  wasSetAside(report: string, since: number): boolean {
-    return (statSync(`${this.stemOf(report)}.json`, { throwIfNoEntry: false })?.mtimeMs ?? 0) >= since
+  /** When any sender last did that, if one has. */
+  setAsideAt(report: string): number | undefined {
+    return statSync(`${this.stemOf(report)}.json`, { throwIfNoEntry: false })?.mtimeMs
   }
 
   /** Clears what killed writers left. Nobody was told that those reports were taken. */
@@ -79,6 +79,11 @@ export class Spool {
   private stemOf(report: string): string {
     return join(this.refusedFolder, createHash('sha256').update(report).digest('hex').slice(0, 32))
   }
+}
+
+/** All that this host has, the one for new reports first. */
+export function spools(): [Spool, ...Spool[]] {
+  return existsSync(STICK_STATE) ? [new Spool(STICK_STATE), new Spool()] : [new Spool()]
 }
 
 const filesIn = (folder: string, suffix: string): string[] => namesIn(folder).filter((name) => name.endsWith(suffix))

@@ -14,7 +14,7 @@ export const RPC = {
   methodNotFound: -32601,
   invalidParams: -32602,
   internalError: -32603,
-  /** PostgreSQL can't take the call now; the same call may work later. */
+  /** Mother can't take the call now; the same call may work later. */
   unavailable: -32010,
   /** The key is revoked, expired or unknown; trying again is useless. */
   keyRefused: -32011,
@@ -23,6 +23,8 @@ export const RPC = {
 /** The `data` of an `unavailable` error. `stopped` means that nothing listens on PostgreSQL's socket. */
 export interface Unavailable {
   postgres: 'stopped' | 'busy'
+  /** The limit that the caller has reached, if that is the cause. */
+  limit?: 'quota' | 'sessions'
 }
 
 export type RequestId = string | number | bigint | null

@@ -28,6 +28,9 @@ export const KNOWN_HOSTS = `${SSH_DIR}/known_hosts`
 /** What the node's runtime writes: the spool, and the machine id. */
 export const NODE_STATE = `${HOME}/node`
 
+/** Where that is in memory, a folder of the seed partition is mounted here, and holds the spool. */
+export const STICK_STATE = '/var/run/colibri-stick'
+
 export const HEARTBEAT_SECONDS = 300
 
 export const MOTHER_DESTINATION = `${ACCOUNT}@mother`

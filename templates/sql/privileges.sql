@@ -5,7 +5,8 @@ SELECT kind || ' ON SCHEMA public', kind = 'USAGE', has_schema_privilege($1, 'pu
 FROM unnest('{USAGE,CREATE}'::text[]) AS kind
 UNION ALL
 SELECT format('%s ON %s', kind, name), kind = ANY (needs), has_table_privilege($1, name, kind)
-FROM (VALUES ('hive_nodes', '{SELECT,INSERT,UPDATE}'::text[]), ('task_costs', '{SELECT,INSERT}'), ('hive_keys', '{SELECT}'))
+FROM (VALUES ('hive_nodes', '{SELECT,INSERT,UPDATE}'::text[]), ('task_costs', '{SELECT,INSERT}'), ('hive_keys', '{SELECT}'),
+             ('hive_usage', '{SELECT,INSERT,UPDATE}'))
      AS tables (name, needs), unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) AS kind
 UNION ALL
 SELECT 'SUPERUSER', false, rolsuper FROM pg_roles WHERE rolname = $1

@@ -6,7 +6,7 @@ import { debianTree } from '../support/images.ts'
 const SERVERS = 'openssh-server postgresql'
 const QEMU_IMAGE = { name: 'qemu', parent: 'bare', packages: 'qemu-system-x86', download: SERVERS }
 const GUEST_PACKAGES =
-  'nodejs npm openssh-client mtools systemd-sysv libpam-systemd dbus udev linux-image-amd64 initramfs-tools'
+  'nodejs npm openssh-client mtools systemd-sysv libpam-systemd dbus udev linux-image-amd64 initramfs-tools live-boot'
 
 /** A fixed address, and the way in for the test: each connection to port 23 runs one script as root. */
 const GUEST_FILES = {
@@ -28,8 +28,11 @@ export async function startQemuHost() {
   const host = await startHost(QEMU_IMAGE, { name: 'qemu', services: false, system: 'debian13' })
   let lastPort = 2300
 
-  /** Writes /root/NAME.img: a bare system, which `prepare` changes in the folder $root, and an empty seed partition. */
-  async function makeDisk(name, prepare) {
+  /**
+   * Writes /root/NAME.img: a bare system, which `prepare` changes in the folder $root, and an empty seed partition.
+   * A `live` one boots as Debian's live systems do, with every change in memory.
+   */
+  async function makeDisk(name, prepare, { live = false } = {}) {
     const root = `/root/${name}`
     await host.sh(`cp -a ${tree} ${root}`)
     const files = { ...GUEST_FILES, 'etc/hostname': `${name}\n`, 'etc/hosts': `127.0.0.1 localhost ${name}\n` }
@@ -40,6 +43,7 @@ export async function startQemuHost() {
       # These would only take time from the one slow processor.
       systemctl mask apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service getty.target
       ${prepare}
+      ${live ? 'mv $root $root.dir && mkdir -p $root/live && mv $root.dir $root/live/filesystem.dir' : ''}
       truncate -s 3G $root.img
       printf 'start=1M, size=64M, type=c\\nstart=65M, type=83\\n' | sfdisk -q $root.img
       mke2fs -q -t ext4 -L root -d $root -E offset=$((65 << 20)) $root.img $((3072 - 65))M
@@ -47,10 +51,10 @@ export async function startQemuHost() {
   }
 
   /** Boots /root/NAME.img, which `devices` know as the drive `disk`. qemu loads the kernel, so there is no boot loader. */
-  async function boot(name, devices, forwards = '') {
+  async function boot(name, devices, { forwards = '', live = false } = {}) {
     const port = ++lastPort
     await host.sh(`qemu-system-x86_64 -accel tcg -smp 1 -m 1G -nodefaults -display none -daemonize \
-      -kernel ${tree}/vmlinuz -initrd ${tree}/initrd.img -append 'root=LABEL=root rw console=ttyS0 mitigations=off' \
+      -kernel ${tree}/vmlinuz -initrd ${tree}/initrd.img -append '${live ? 'boot=live' : 'root=LABEL=root rw'} console=ttyS0 mitigations=off' \
       -drive if=none,id=disk,format=raw,file=/root/${name}.img ${devices} -device virtio-rng \
       -nic user,model=virtio,ipv6=off,hostfwd=tcp:127.0.0.1:${port}-:23${forwards} \
       -serial file:/root/${name}.log -monitor unix:/root/${name}.monitor,server,nowait >/root/${name}.qemu 2>&1 ||
@@ -69,17 +73,17 @@ export async function startQemuHost() {
       lastBoot = await bootId()
       await sh('systemctl is-system-running --wait || :')
     }
+    const monitor = (commands) => host.sh(`socat -t 5 - UNIX:/root/${name}.monitor`, `${commands}\n`)
     await booted()
     return {
       sh,
       reboot: () =>
         sh('systemd-run --quiet --on-active=1 --timer-property=AccuracySec=1 systemctl reboot').then(booted),
+      /** What the guest has not written to its disk is lost. It then boots again. */
+      cutPower: () => monitor('system_reset').then(booted),
       /** Plugs in an image file as a USB stick. */
       plugIn: (file) =>
-        host.sh(
-          `socat -t 5 - UNIX:/root/${name}.monitor`,
-          `drive_add 0 if=none,id=plugged,format=raw,file=${file}\ndevice_add usb-storage,drive=plugged\n`,
-        ),
+        monitor(`drive_add 0 if=none,id=plugged,format=raw,file=${file}\ndevice_add usb-storage,drive=plugged`),
     }
   }
   return { ...host, makeDisk, boot }

@@ -32,6 +32,8 @@ let failed = false
 
 const inKit = (script) => mother.sh(`cd kit\n${script}`)
 const sql = (query) => mother.sh(`cd / && runuser -u colibri -- psql -XAt -d mother_hive -c "${query}"`)
+const reportCost = (task_id) =>
+  `echo '${JSON.stringify(costReport({ node_hostname: undefined, task_id }))}' | colibri-mcp report-cost`
 const failedUnits = (machine) => machine.sh('systemctl --failed --plain --no-legend')
 const problemsIn = (doctor) => JSON.parse(doctor).checks.filter(({ status }) => ['warn', 'fail'].includes(status))
 
@@ -57,7 +59,9 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
 
   test("the README's commands make a bare system a mother, and install the gateway", async () => {
     await qemu.makeDisk('mother', `${CHECKOUT}\n${CACHE_SERVERS}`)
-    mother = await qemu.boot('mother', '-device virtio-blk,drive=disk', `,hostfwd=tcp:127.0.0.1:${MOTHER_PORT}-:22`)
+    mother = await qemu.boot('mother', '-device virtio-blk,drive=disk', {
+      forwards: `,hostfwd=tcp:127.0.0.1:${MOTHER_PORT}-:22`,
+    })
     expect(await mother.sh('command -v sshd psql || :')).toBe('')
     await inKit('npx zx provision/mother.ts --yes')
     expect(await inKit('npx zx provision/gateway.ts')).toContain('the gateway serves http://127.0.0.1:8080/mcp')
@@ -78,13 +82,13 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     expect(await mother.sh('stat -c %U /proc/$(systemctl show -P MainPID ssh-mcp)')).toBe('ssh-mcp')
   })
 
-  test('a stick boots over USB, imports its seed, registers, reports a cost and is healthy', async () => {
-    await qemu.makeDisk('clawdie-live', PREPARE_STICK)
+  test('a live stick boots over USB, imports its seed, registers, reports a cost and is healthy', async () => {
+    await qemu.makeDisk('clawdie-live', PREPARE_STICK, { live: true })
     await writeSeed('stick-1', '--image /root/clawdie-live.img --format --partition 1')
-    stick = await qemu.boot('clawdie-live', '-device qemu-xhci -device usb-storage,drive=disk')
+    stick = await qemu.boot('clawdie-live', '-device qemu-xhci -device usb-storage,drive=disk', { live: true })
     await eventually(() => sql('SELECT hostname FROM hive_nodes')).toBe('stick-1')
 
-    await stick.sh(`echo '${JSON.stringify(costReport({ node_hostname: undefined }))}' | colibri-mcp report-cost`)
+    await stick.sh(reportCost('first'))
     await eventually(() =>
       sql('SELECT hostname, cost_usd::float FROM task_costs JOIN hive_nodes n ON n.id = node_id'),
     ).toBe('stick-1|0.25')
@@ -97,9 +101,23 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     expect(await sql("SELECT hw_profile #> '{colibri,root_on_usb}' FROM hive_nodes")).toBe('true')
   })
 
-  test('a seed that is plugged in after the boot replaces the older key', async () => {
-    // The stick keeps its key, and loses its seed partition.
-    await stick.sh('dd if=/dev/zero of=/dev/sda1 bs=1M count=1 conv=fsync')
+  test('a report that waits on the live stick outlasts a power cut, and a dead clock', async () => {
+    await mother.sh('systemctl stop postgresql@*')
+    const waiting = await stick.sh(`date -s 2010-01-01 >/dev/null && touch /var/lost && ${reportCost('cut')} --wait 0`)
+    expect(JSON.parse(waiting)).toMatchObject({ delivered: 0, waiting: 1 })
+    await Promise.all([stick.cutPower(), mother.sh('systemctl restart postgresql')])
+    expect(await stick.sh('ls /var')).not.toContain('lost')
+    await eventually(() =>
+      sql("SELECT finished_at > now() - interval '1 hour' FROM task_costs WHERE task_id = 'cut'"),
+    ).toBe('t')
+    // The account reaches its own folder on the seed, and nothing else there.
+    expect(await stick.sh('runuser -u colibri -- ls /run/colibri-seed/volume 2>&1 || :')).toContain('Permission denied')
+  })
+
+  test('a seed that is plugged in after the boot is imported', async () => {
+    await stick.sh(
+      'umount /run/colibri-stick /run/colibri-seed/volume && dd if=/dev/zero of=/dev/sda1 bs=1M count=1 conv=fsync',
+    )
     await Promise.all([stick.reboot(), writeSeed('stick-2', '--image /root/late.img')])
     await eventually(() => stick.sh('systemctl show -P SubState colibri-seed')).toBe('running')
     await stick.plugIn('/root/late.img')
@@ -108,8 +126,9 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     expect(await failedUnits(stick)).toBe('')
   })
 
-  test('uninstalling the node leaves no unit behind', async () => {
+  test('uninstalling the node leaves no unit and no mount behind', async () => {
     await stick.sh('colibri-bridge node --uninstall --yes')
     expect(await stick.sh("systemctl list-units --plain --no-legend 'colibri*'")).toBe('')
+    expect(await stick.sh('cat /proc/mounts')).not.toContain('colibri')
   })
 })

@@ -27,7 +27,7 @@ export class MotherHost extends Context {
   readonly postgres = new Postgres()
   readonly keyStore = new KeyStore(this.postgres)
 
-  readonly keys = fact((): Promise<KeyState> => this.keyStore.load())
+  readonly keys = fact((): Promise<KeyState> => this.keyStore.loadAll())
 
   readonly toolsOf = fact(
     (program: string): Promise<Output> => this.run([program, 'tools'], { timeoutMs: TOOL_LIST_MS }),

@@ -21,6 +21,7 @@ export const postgresql: Check<MotherHost> = {
   group: 'Database',
   title: 'PostgreSQL is running',
   needsRoot: true,
+  unless: ['disk'],
   steps: ({ postgres }) => [postgresqlStep(postgres)],
   async run(_, steps) {
     try {

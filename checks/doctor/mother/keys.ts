@@ -1,17 +1,16 @@
 // Mother's own keys, and the lines of authorized_keys.
 
-import { Obstacle } from '../../../provision/engine/obstacle.ts'
-import type { Step } from '../../../provision/engine/step.ts'
 import type { Grant, KeyLine } from '../../../provision/formats/authorized-keys.ts'
 import { bridgeArguments, optionOf, withGrants } from '../../../provision/formats/authorized-keys.ts'
 import { kitCommand } from '../../../provision/host/kit.ts'
-import type { KeyState } from '../../../provision/keys/state.ts'
-import { grantFor, isIssued, testKeyGrant } from '../../../provision/keys/state.ts'
-import { localEndpoint, localSshdSettings } from '../../../provision/sshd/settings.ts'
-import { authorizedKeysStep } from '../../../provision/steps/mother/authorized-keys.ts'
+import type { Key } from '../../../provision/keys/state.ts'
+import { currentSharedKey, grantFor, isUpToDate, testKeyGrant } from '../../../provision/keys/state.ts'
+import { localEndpoint } from '../../../provision/sshd/settings.ts'
+import { authorizedKeysStep, otherKeysStep } from '../../../provision/steps/mother/authorized-keys.ts'
 import { sharedKeyStep, testKeyStep } from '../../../provision/steps/mother/private-keys.ts'
+import { ON_TWO_MACHINES } from '../../../runtime/hive/nodes.ts'
 import { ACCOUNT, AUTHORIZED_KEYS } from '../../../runtime/shared/names.ts'
-import { commandLine, counted, listed } from '../../../runtime/shared/text.ts'
+import { counted, listed } from '../../../runtime/shared/text.ts'
 import type { Check, Finding } from '../check.ts'
 import { fixedBy, inspect, MOST_EVIDENCE, PASS } from '../check.ts'
 import type { MotherHost } from './context.ts'
@@ -26,7 +25,7 @@ export const privateKeys: Check<MotherHost> = {
   async run(host, steps) {
     const finding = await inspect(steps, 'the shared key or the test key is missing, or others can read it')
     // A new key is of no use until it is authorized.
-    return finding.steps ? { ...finding, steps: [...steps, await authorizingStep(host)] } : finding
+    return finding.steps ? { ...finding, steps: [...steps, authorizedKeysStep(host.keyStore)] } : finding
   },
 }
 
@@ -36,120 +35,106 @@ export const authorizedKey: Check<MotherHost> = {
   title: 'each live key is in authorized_keys',
   needs: ['private-keys'],
   steps: ({ keyStore }) => [authorizedKeysStep(keyStore)],
-  async run(host) {
-    const state = await host.keys()
-    const { keys, lines, testKey } = state
-    requireKnownSharedKey(state)
-    const disabled = keys.find(({ status, isRecorded }) => status === 'disabled' && isRecorded)
-    if (disabled) {
-      return {
-        status: 'fail',
-        summary: `the live key ${disabled.name} is commented out in ${AUTHORIZED_KEYS}`,
-        advice: 'To let it in again, take the comment off its line. To shut it out for good:',
-        command: kitCommand('keys', 'revoke', disabled.name),
-      }
-    }
-    const missing = keys.filter((key) => !key.revokedAt && key.lines.length === 0).map(({ name }) => name)
-    if (!lines.some(({ key }) => key?.base64 === testKey?.publicKey.base64)) missing.push('the test key')
-    if (missing.length > 0) {
-      return {
-        status: 'fail',
-        summary: `authorized_keys lacks ${counted(missing.length, 'live key')}`,
-        evidence: [`${AUTHORIZED_KEYS} has no sound line for ${listed(missing)}`],
-        ...fixedBy([await authorizingStep(host)]),
-      }
-    }
+  async run(host, steps) {
+    const { keys, lines, testKey, ledger } = await host.keys()
+    const fault = (status: 'fail' | 'warn', summary: string, evidence: string): Finding => ({
+      status,
+      summary,
+      evidence: [evidence],
+      ...fixedBy(steps),
+    })
+    const namesOf = (some: Key[]): string => listed(some.map(({ name }) => name))
 
-    const unrecorded = keys.filter(({ isRecorded }) => !isRecorded)
-    if (unrecorded.length === 0) return PASS
+    const unlined = keys.filter((key) => !key.revokedAt && !key.disabled && key.lines.length === 0)
+    const missing = unlined.map(({ name }) => name)
+    if (!lines.some(({ key }) => key?.base64 === testKey?.publicKey.base64)) missing.push('the test key')
+    if (missing.length > 0)
+      return fault(
+        'fail',
+        `authorized_keys lacks ${counted(missing.length, 'live key')}`,
+        `${AUTHORIZED_KEYS} has no sound line for ${listed(missing)}`,
+      )
+
     // The bridge looks a key up only where the line names it.
-    const areRefused = unrecorded.some((key) => key.lines.some(bridgeArguments))
+    const unknown = keys.filter(({ row, lines }) => !row && lines.some(bridgeArguments))
+    if (unknown.length > 0)
+      return fault(
+        'fail',
+        `hive_keys lacks ${counted(unknown.length, 'authorized key')}, which the bridge refuses`,
+        `not recorded: ${namesOf(unknown)}`,
+      )
+    const older = keys.filter(
+      ({ row, revokedAt, lines }) =>
+        row && !row.revokedAt && (revokedAt || lines.some(({ revision }) => revision > row.revision)),
+    )
+    if (older.length > 0)
+      return fault(
+        'fail',
+        'hive_keys is older than the last change of keys, as after a restore',
+        `revoked or limited since: ${namesOf(older)}`,
+      )
+
+    const entries = new Map(ledger.map((entry) => [entry.fingerprint, entry]))
+    const unsaved = keys.filter(
+      (key) => ![key.row, entries.get(key.fingerprint)].every((stored) => isUpToDate(stored, key)),
+    )
+    if (unsaved.length > 0)
+      return fault(
+        'warn',
+        `what holds for ${counted(unsaved.length, 'key')} is not in every store, and would be lost with one`,
+        `not recorded everywhere: ${namesOf(unsaved)}`,
+      )
+
+    const disabled = keys.find(({ status }) => status === 'disabled')
+    if (!disabled) return PASS
     return {
-      status: areRefused ? 'fail' : 'warn',
-      summary: `hive_keys lacks ${counted(unrecorded.length, 'authorized key')}, which ${areRefused ? 'the bridge refuses' : 'cannot be listed or revoked'}`,
-      evidence: [`not recorded: ${listed(unrecorded.map(({ name }) => name))}`],
-      ...fixedBy([await authorizingStep(host)]),
+      status: 'fail',
+      summary: `the live key ${disabled.name} is commented out in ${AUTHORIZED_KEYS}`,
+      advice: 'To let it in again, take the comment off its line. To shut it out for good:',
+      command: kitCommand('keys', 'revoke', disabled.name),
     }
   },
 }
 
-/** Where hive_keys was lost, a shared key that has no line either looks new, and may have been revoked. */
-function requireKnownSharedKey(state: KeyState): void {
-  if (state.keys.every(isIssued)) return
-  throw new Obstacle('the shared key is in neither hive_keys nor authorized_keys, so it may have been revoked', {
-    advice: `If it never was, \`${kitCommand('mother')}\` authorizes it again. Otherwise make a new one:`,
-    command: kitCommand('keys', 'rotate'),
-  })
-}
-
-/** The step that derives authorized_keys, for --fix. A shared key that is made after this call is new for certain. */
-async function authorizingStep(host: MotherHost): Promise<Step> {
-  const step = authorizedKeysStep(host.keyStore)
-  if (!(await host.keys()).shared) return step
-  return { ...step, inspect: () => host.keys().then(requireKnownSharedKey).then(step.inspect) }
-}
-
-const numbersOf = (lines: KeyLine[]): string => `line ${listed(lines.map(({ number }) => number))}`
+const placesOf = (lines: KeyLine[]): string =>
+  listed(lines.map(({ file, number }) => `line ${number}${file === AUTHORIZED_KEYS ? '' : ` of ${file}`}`))
 
 export const keyConfinement: Check<MotherHost> = {
   id: 'key-confinement',
   group: 'Keys',
   title: 'each key has one line, and reaches only the bridge',
   needs: ['sshd', 'authorized-key'],
-  async run(host) {
+  steps: ({ keyStore }) => [otherKeysStep(keyStore)],
+  async run(host, own) {
+    // A key that is confined to the bridge gets recorded too.
+    const steps = [...own, authorizedKeysStep(host.keyStore)]
     const { keys, lines, testKey } = await host.keys()
     const testGrant = testKey && testKeyGrant(testKey, (await localEndpoint()).host)
     const testLines = lines.filter(({ key }) => key && key.base64 === testGrant?.key.base64)
     const faults = [
-      ...keys.flatMap((key) => (key.isRecorded ? lineFault(key.name, key.lines, grantFor(key)) : [])),
+      ...keys.flatMap((key) => lineFault(key.name, key.lines, grantFor(key), key.row?.revision)),
       ...lineFault('the test key', testLines, testGrant),
     ]
-    if (faults.length === 0) return otherPeoplesLines(lines)
-    return {
-      status: 'fail',
-      summary: 'a key of the hive is unconfined, duplicated, or revoked and still there',
-      evidence: faults.slice(0, MOST_EVIDENCE),
-      ...fixedBy([await authorizingStep(host)]),
+    if (faults.length > 0) {
+      const summary = 'a key of the hive is unconfined, duplicated, or shut out and still there'
+      return { status: 'fail', summary, evidence: faults.slice(0, MOST_EVIDENCE), ...fixedBy(steps) }
     }
+    const problem = `a key that is not the hive's can pass for another, or forward to PostgreSQL as ${ACCOUNT}`
+    const others = await inspect(own, problem, true)
+    return others.steps ? { ...others, steps } : others
   },
 }
 
-function lineFault(name: string, lines: KeyLine[], grant: Grant | undefined): string[] {
-  if (lines.length === 0) return []
-  if (!grant) return [`${name} is revoked, and is still on ${numbersOf(lines)}`]
-  if (lines.length > 1) return [`${name} is there ${lines.length} times, on ${numbersOf(lines)}`]
-  return withGrants(lines, [grant]) === lines[0]?.source
-    ? []
-    : [`${name} lacks its options, or has others, on ${numbersOf(lines)}`]
-}
-
-/** The kit never edits these. */
-async function otherPeoplesLines(lines: KeyLine[]): Promise<Finding> {
-  const settings = await localSshdSettings()
-  const sshdForwards =
-    settings.get('disableforwarding')?.[0] !== 'yes' &&
-    /yes|all|local/.test(settings.get('allowstreamlocalforwarding')?.[0] ?? 'yes')
-  const forwarding = lines.filter((line) => sshdForwards && line.key && mayForward(line))
-  if (forwarding.length === 0) return PASS
-  const edits = forwarding.flatMap(({ number, options }) => [
-    ...(options.some((option) => /^port-forwarding$/i.test(option))
-      ? [`${number}s/(^|,)port-forwarding/\\1no-port-forwarding/`]
-      : []),
-    `${number}s/^[[:space:]]*/restrict${options.length > 0 ? ',' : ' '}/`,
-  ])
-  return {
-    status: 'fail',
-    summary: `a key without "restrict" can forward to PostgreSQL's socket, and act there as ${ACCOUNT}`,
-    evidence: [`${numbersOf(forwarding)} of ${AUTHORIZED_KEYS}`],
-    advice: "The key is not the hive's, so --fix leaves it alone. Remove it, or restrict it:",
-    command: commandLine('sed', '-E', '-i.bak', ...edits.flatMap((edit) => ['-e', edit]), AUTHORIZED_KEYS),
-  }
-}
-
-/** Of several options about forwarding, the last one counts. */
-function mayForward({ options }: KeyLine): boolean {
-  const last = options.findLast((option) => /^(restrict|(no-)?port-forwarding)$/i.test(option))
-  return last === undefined || last.toLowerCase() === 'port-forwarding'
+function lineFault(name: string, lines: KeyLine[], grant: Grant | undefined, recordedRevision = 0): string[] {
+  const [first] = lines
+  if (!first) return []
+  if (!grant || grant.disabled)
+    return [`${name} is ${grant ? 'disabled' : 'revoked'}, and is still on ${placesOf(lines)}`]
+  if (lines.length > 1) return [`${name} is there ${lines.length} times, on ${placesOf(lines)}`]
+  // A limit that was added by hand holds, also before it is recorded.
+  const revision = Math.max(first.revision, recordedRevision)
+  const isRight = first.file === AUTHORIZED_KEYS && withGrants(lines, [{ ...grant, revision }]) === first.source
+  return isRight ? [] : [`${name} lacks its options, or has others, on ${placesOf(lines)}`]
 }
 
 export const keyExpiry: Check<MotherHost> = {
@@ -158,7 +143,8 @@ export const keyExpiry: Check<MotherHost> = {
   title: 'no key has expired',
   needs: ['authorized-key'],
   async run(host) {
-    const keys = (await host.keys()).keys.filter(({ isRecorded, revokedAt }) => isRecorded && !revokedAt)
+    const state = await host.keys()
+    const { keys } = state
     const expired = keys.filter(({ status }) => status === 'expired')
     if (expired.length === 0) return PASS
     const shared = expired.filter(({ kind }) => kind === 'shared')
@@ -168,7 +154,7 @@ export const keyExpiry: Check<MotherHost> = {
       return { status: 'pass', summary: `${counted(expired.length, 'stick key')} expired, as planned: ${names}` }
     }
 
-    const isReplaced = keys.findLast(({ kind }) => kind === 'shared')?.status !== 'expired'
+    const isReplaced = !shared.some((key) => key === currentSharedKey(state))
     const revocations = shared.map(({ name }) => kitCommand('keys', 'revoke', name))
     return {
       status: isReplaced ? 'warn' : 'fail',
@@ -180,6 +166,59 @@ export const keyExpiry: Check<MotherHost> = {
       ),
       advice: `Somebody chose that date, so --fix leaves it alone. ${isReplaced ? 'Retire the key' : 'Replace the key, then write the seeds anew'}:`,
       command: [...(isReplaced ? [] : [kitCommand('keys', 'rotate')]), ...revocations].join(' && '),
+    }
+  },
+}
+
+export const keyCopies: Check<MotherHost> = {
+  id: 'key-copies',
+  group: 'Keys',
+  title: "no stick's key is in use on two machines at once",
+  needs: ['query'],
+  async run(host) {
+    const rows = await host.postgres.rows<{ name: string }>(
+      `SELECT name FROM hive_nodes JOIN hive_keys ON fingerprint = key_fingerprint
+       WHERE revoked_at IS NULL AND ${ON_TWO_MACHINES} ORDER BY name`,
+    )
+    if (!rows[0]) return PASS
+    return {
+      status: 'warn',
+      summary: `one key is in use on two machines at once: ${listed(rows.map(({ name }) => name))}`,
+      advice:
+        'Its stick was cloned, or its key was copied. Write a new seed for each machine that is yours, after this:',
+      command: kitCommand('keys', 'revoke', rows[0].name),
+    }
+  },
+}
+
+export const keyQuota: Check<MotherHost> = {
+  id: 'key-quota',
+  group: 'Keys',
+  title: 'no key has used up its daily quota',
+  needs: ['query'],
+  async run(host) {
+    const rows = await host.postgres.rows<{ name: string; kind: string; rows: string; mib: string }>(
+      `SELECT name, kind, quota.daily_rows AS rows, quota.daily_bytes >> 20 AS mib
+       FROM hive_usage JOIN hive_keys USING (fingerprint), colibri_quota(fingerprint) AS quota
+       WHERE revoked_at IS NULL AND (quota.used_rows >= quota.daily_rows OR quota.used_bytes >= quota.daily_bytes)
+       ORDER BY kind DESC, name`,
+    )
+    const [first] = rows
+    if (!first) return PASS
+    return {
+      // The quota of a shared key holds up every node that has it.
+      status: first.kind === 'shared' ? 'fail' : 'warn',
+      summary: `reports wait on the nodes until 00:00 UTC, because the daily quota is used up: ${listed(rows.map(({ name }) => name))}`,
+      advice: 'If that is not real use, revoke the key. Otherwise raise its quota:',
+      command: kitCommand(
+        'keys',
+        'limit',
+        first.name,
+        '--daily-rows',
+        `${2 * Number(first.rows)}`,
+        '--daily-mib',
+        `${2 * Number(first.mib)}`,
+      ),
     }
   },
 }

@@ -9,11 +9,14 @@ import type { KeyPair } from '../../../provision/keys/key-pair.ts'
 import { installedKey, SeedNeeded } from '../../../provision/seed/attached.ts'
 import { heartbeatStep } from '../../../provision/steps/node/heartbeat.ts'
 import { nodeRegistryStep, nodeRuntimeStep, spoolStep, sshClientStep } from '../../../provision/steps/node/programs.ts'
+import { stickSpoolStep } from '../../../provision/steps/node/stick-spool.ts'
 import { accountStep } from '../../../provision/steps/shared/account.ts'
 import { mcpHostStep, ownMcpHost } from '../../../provision/steps/shared/launchers.ts'
-import { Spool } from '../../../runtime/node/spool.ts'
+import { spools } from '../../../runtime/node/spool.ts'
 import { messageOf } from '../../../runtime/shared/errors.ts'
-import { ACCOUNT, HOME, MCP_HOST, NODE_KEY, SSH_CONFIG } from '../../../runtime/shared/names.ts'
+import { isInMemory } from '../../../runtime/shared/mounts.ts'
+import { ACCOUNT, HOME, MCP_HOST, NODE_KEY, NODE_STATE, SSH_CONFIG } from '../../../runtime/shared/names.ts'
+import { isMother } from '../../../runtime/shared/system.ts'
 import { commandLine, counted } from '../../../runtime/shared/text.ts'
 import { type Check, inspect, PASS, partOf } from '../check.ts'
 import { quoted } from '../secrets.ts'
@@ -50,31 +53,38 @@ export const spool: Check<NodeHost> = {
   group: 'This host',
   title: 'cost reports can wait on disk, and none does',
   needs: ['account'],
-  steps: () => [spoolStep],
+  steps: () => [spoolStep, ...(isMother() ? [] : [stickSpoolStep()])],
   async run(_, steps) {
     const finding = await inspect(
       steps,
       'the folder for waiting cost reports is missing, or has the wrong owner or mode',
     )
-    if (finding !== PASS) return finding
-    const reports = new Spool()
-    const [refused, waiting] = [reports.refused().length, reports.waiting().length]
-    if (refused > 0) {
-      const command = commandLine('ls', '-l', reports.refusedFolder)
+    const all = spools()
+    if (finding.status !== 'fail' && isInMemory(all[0].waitingFolder)) {
+      const advice = `Attach this node's own seed partition, or mount a disk on ${NODE_STATE}.`
       return {
+        ...(finding.steps ? finding : { advice }),
         status: 'warn',
-        summary: `mother refused ${counted(refused, 'file')} of cost reports`,
-        advice: 'They are kept here:',
-        command,
+        summary: 'cost reports can wait in memory alone, where a reboot loses them',
       }
     }
+    if (finding !== PASS) return finding
+    const withRefused = all.find((each) => each.refused().length > 0)
+    if (withRefused) {
+      return {
+        status: 'warn',
+        summary: `mother refused ${counted(withRefused.refused().length, 'file')} of cost reports`,
+        advice: 'They are kept here:',
+        command: commandLine('ls', '-l', withRefused.refusedFolder),
+      }
+    }
+    const waiting = all.flatMap((each) => each.waiting()).length
     if (waiting === 0) return PASS
-    const command = commandLine(ownMcpHost(), 'flush')
     return {
       status: 'warn',
       summary: `cost reports wait for mother, in ${counted(waiting, 'file')}`,
       advice: 'To deliver them now, or see why not:',
-      command,
+      command: commandLine(ownMcpHost(), 'flush'),
     }
   },
 }

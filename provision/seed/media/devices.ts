@@ -1,5 +1,6 @@
 // What differs between operating systems when it comes to disks. Nothing in this folder uses zx, because nodes read their
 // seed with it at boot.
+import type { Mount } from '../../../runtime/shared/mounts.ts'
 
 export interface Device {
   path: string
@@ -19,19 +20,7 @@ export interface Devices {
   claim(path: string): Promise<number>
   /** The device that an image file is attached to, if any. */
   attachment(image: string): Promise<string | undefined>
-  fatMounts(): Promise<{ device: string; folder: string }[]>
+  fatMounts(): Promise<Mount[]>
   /** Makes the next read come from the medium. */
   dropCache(path: string): Promise<unknown>
-}
-
-/** The mounts of one type, from text in the format of fstab(5). */
-export function mountsOfType(text: string, type: RegExp): { device: string; folder: string }[] {
-  return text.split('\n').flatMap((line) => {
-    const [device = '', folder = '', kind = ''] = line.split(/[ \t]+/).map(unescapeOctal)
-    return type.test(kind) ? [{ device, folder }] : []
-  })
-}
-
-function unescapeOctal(field: string): string {
-  return field.replace(/\\([0-7]{3})/g, (_, digits: string) => String.fromCharCode(Number.parseInt(digits, 8)))
 }

@@ -1,10 +1,10 @@
 // Disks on FreeBSD, from GEOM's description of itself.
 
 import { constants, existsSync, realpathSync } from 'node:fs'
+import { parseMounts } from '../../../runtime/shared/mounts.ts'
 import { describeEnding, runProcess } from '../../../runtime/shared/process.ts'
 import { searchPath } from '../../../runtime/shared/system.ts'
 import type { Device, Devices } from './devices.ts'
-import { mountsOfType } from './devices.ts'
 
 interface Provider extends Device {
   geomClass: string
@@ -29,7 +29,7 @@ export const FREEBSD_DEVICES: Devices = {
     const file = realpathSync(image)
     return (await providers()).find(({ geomClass, backingFile }) => geomClass === 'MD' && backingFile === file)?.path
   },
-  fatMounts: async () => mountsOfType(await output('mount', '-p'), /^msdosfs$/),
+  fatMounts: async () => parseMounts(await output('mount', '-p')).filter(({ type }) => type === 'msdosfs'),
   // FreeBSD's disk devices have no cache.
   async dropCache() {},
 }

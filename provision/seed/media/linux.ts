@@ -2,9 +2,9 @@
 
 import { constants, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { currentMounts } from '../../../runtime/shared/mounts.ts'
 import { runProcess } from '../../../runtime/shared/process.ts'
 import type { Device, Devices } from './devices.ts'
-import { mountsOfType } from './devices.ts'
 
 export const LINUX_DEVICES: Devices = {
   list: async () =>
@@ -23,7 +23,7 @@ export const LINUX_DEVICES: Devices = {
     const loop = diskNames().find((name) => attribute(`/sys/block/${name}`, 'loop/backing_file') === file)
     return loop && `/dev/${loop}`
   },
-  fatMounts: async () => mountsOfType(attribute('/proc/self', 'mounts'), /^(vfat|msdos)$/),
+  fatMounts: async () => currentMounts().filter(({ type }) => /^(vfat|msdos)$/.test(type)),
   dropCache: (path) => runProcess('dd', [`if=${path}`, 'iflag=nocache', 'count=0']),
 }
 

@@ -1,8 +1,8 @@
-import { ACCOUNT, DATABASE } from '../../../runtime/shared/names.ts'
+import { ACCOUNT } from '../../../runtime/shared/names.ts'
 import { NotYet } from '../../engine/obstacle.ts'
 import type { Step } from '../../engine/step.ts'
-import { template } from '../../host/kit.ts'
 import type { Postgres } from '../../postgres/admin.ts'
+import { privilegesOfRole } from '../../postgres/privileges.ts'
 
 export function grantsStep(postgres: Postgres): Step {
   return {
@@ -11,18 +11,11 @@ export function grantsStep(postgres: Postgres): Step {
     async inspect() {
       const [ready] = await postgres.rows(
         `SELECT FROM pg_roles WHERE rolname = $1
-         AND num_nulls(to_regclass('hive_nodes'), to_regclass('task_costs'), to_regclass('hive_keys')) = 0`,
+         AND num_nulls(to_regclass('hive_nodes'), to_regclass('task_costs'), to_regclass('hive_keys'), to_regclass('hive_usage')) = 0`,
         [ACCOUNT],
       )
       if (!ready) throw new NotYet('the role or the tables do not exist')
-      const privileges = await postgres.rows<{ privilege: string; needed: boolean; held: boolean | null }>(
-        template('sql/privileges.sql'),
-        [ACCOUNT, DATABASE],
-      )
-      const missing = privileges
-        .filter(({ needed, held }) => needed && !held)
-        .map(({ privilege }) => `GRANT ${privilege} TO ${ACCOUNT}`)
-      const excess = privileges.filter(({ needed, held }) => !needed && held).map(({ privilege }) => privilege)
+      const { grants: missing, excess } = await postgres.use(privilegesOfRole)
       const grant = { summary: 'grant what is missing', diff: missing.map((sql) => `+${sql}`).join('\n') }
       return {
         changes:

@@ -10,8 +10,9 @@ import {
   exposedSharedKey,
   hasHadSharedKey,
   KEY_DIR,
+  keepSharedKey,
   keyPairIn,
-  makeSharedKey,
+  newSharedKey,
   requireSoundSharedKey,
   SHARED_KEY_FILE,
   TEST_KEY_FILE,
@@ -35,7 +36,7 @@ export function sharedKeyStep(store: KeyStore): Step {
       const old = exposedSharedKey(state)
       if (old) {
         const move = (): void => {
-          writePrivate(SHARED_KEY_FILE, old.privateKey)
+          keepSharedKey(old)
           remember(MOVED_KEY, old.publicKey.base64)
           remove(NODE_KEY)
         }
@@ -48,7 +49,9 @@ export function sharedKeyStep(store: KeyStore): Step {
           notes: [`no private half of a shared key is on this host. To export one: ${kitCommand('keys', 'rotate')}`],
         }
       }
-      return { changes: [{ summary: `make the shared key ${SHARED_KEY_FILE}`, apply: makeSharedKey }] }
+      return {
+        changes: [{ summary: `make the shared key ${SHARED_KEY_FILE}`, apply: () => keepSharedKey(newSharedKey()) }],
+      }
     },
     async inspectRemoval() {
       const pair = keyPairIn(SHARED_KEY_FILE)

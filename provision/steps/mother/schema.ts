@@ -1,5 +1,5 @@
 import type pg from 'pg'
-import { DATABASE } from '../../../runtime/shared/names.ts'
+import { ACCOUNT, DATABASE } from '../../../runtime/shared/names.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { template } from '../../host/kit.ts'
@@ -7,6 +7,7 @@ import { shellSync } from '../../host/shell.ts'
 import { BACKUP_DIR, backupPath, writePrivate } from '../../host/state.ts'
 import type { Postgres } from '../../postgres/admin.ts'
 import { installFunction, isOurs, sqlFiles, storedFunctions } from '../../postgres/functions.ts'
+import { privilegesOfRole } from '../../postgres/privileges.ts'
 
 const versionOf = (migration: string): number => Number.parseInt(migration, 10)
 const migrationSql = (migration: string): string => template(`sql/migrations/${migration}.sql`)
@@ -46,7 +47,11 @@ export function schemaStep(postgres: Postgres): Step {
           ...due.map((name) => `+migration ${name}${reason(name)}`),
           ...stale.map((name) => `+function ${name}`),
         ].join('\n'),
-        apply: () => postgres.transaction((client) => applySchema(client, due, stale, objects.size === 0)),
+        apply: () =>
+          postgres.transaction(async (client) => {
+            await applySchema(client, due, stale, objects.size === 0)
+            if (version > 0 && version < newest) await grantWhatIsNew(client)
+          }),
       }
       const dump: Change = { summary: `dump ${DATABASE} into ${BACKUP_DIR}`, apply: () => dumpDatabase(postgres) }
       return { changes: version === 0 && objects.size > 0 ? [dump, migrate] : [migrate] }
@@ -97,6 +102,12 @@ async function applySchema(
     ])
   }
   for (const name of functions) await installFunction(client, name)
+}
+
+/** Nodes call during an upgrade, and run the new functions from its commit on. */
+async function grantWhatIsNew(client: pg.Client): Promise<void> {
+  const role = await client.query('SELECT FROM pg_roles WHERE rolname = $1', [ACCOUNT])
+  if (role.rowCount) await client.query((await privilegesOfRole(client)).grants.join(';'))
 }
 
 /** Writes the hive's database to a file that only root can read. */

@@ -1,4 +1,5 @@
-// Runs as root when a node boots, and takes the key from the seed partition. It needs neither the kit nor a terminal.
+// Runs as root when a node boots, and takes the key and a place for the spool from the seed partition.
+// It needs neither the kit nor a terminal.
 // With `--wait COMMAND...` it runs in the background: it makes a startup snapshot for this CPU, waits for a seed, and
 // runs the command if the import changed anything.
 
@@ -15,6 +16,7 @@ import { withHostLock } from '../../host/lock.ts'
 import { attachedSeed } from '../../seed/attached.ts'
 import { isStampCurrent, makeSnapshot, START_SCRIPT, snapshotPath } from '../shared/snapshots.ts'
 import { seedSteps } from './seed.ts'
+import { stickSpoolStep } from './stick-spool.ts'
 
 /** Not for ever: a stick that is plugged into a node at work must not replace its key. */
 const WAIT_MS = 300_000
@@ -33,7 +35,9 @@ const isNode = (): boolean => !isMother() && existsSync(process.argv[1] as strin
 /** Returns whether it changed anything. */
 async function importSeed(): Promise<boolean> {
   const results = await withHostLock(async () =>
-    isNode() ? converge(Object.values(seedSteps({ keyOptional: true })), async () => {}, report) : [],
+    isNode()
+      ? converge([...Object.values(seedSteps({ keyOptional: true })), stickSpoolStep()], async () => {}, report)
+      : [],
   )
   return results.some(({ status }) => status === 'changed')
 }

@@ -13,6 +13,8 @@ DECLARE
   wrapped boolean := false;
   attempt integer := 0;
   stored record;
+  former record;
+  recent jsonb;
 BEGIN
   host := coalesce(node_key, host);
   LOOP
@@ -40,6 +42,21 @@ BEGIN
     attempt := attempt + 1;
   END LOOP;
 
+  SELECT machine_id, key_fingerprint, last_seen::timestamptz AS seen, recent_machines, hw_profile::jsonb = profile AS is_same,
+         coalesce(heartbeat, heartbeat_seconds, 300) * interval '1.5 seconds' AS beat
+  INTO former FROM hive_nodes WHERE id = row_id;
+  -- A profile that replaces another on a heartbeat takes the other's space. One that does so sooner is new data.
+  IF NOT former.is_same OR row_id IS NULL THEN
+    PERFORM colibri_charge(caller_key, (row_id IS NULL)::integer, greatest(0, coalesce(octet_length(profile::text), 0)
+      - coalesce((SELECT octet_length(hw_profile::text) FROM hive_nodes WHERE id = row_id AND former.seen < now() - interval '4 minutes'), 0)));
+  END IF;
+  -- A stick that moves stops calling from its last machine. One that was copied does not.
+  IF node_key IS NOT NULL AND former.machine_id <> machine AND former.key_fingerprint = caller_key THEN
+    SELECT jsonb_object_agg(key, value) INTO recent FROM (
+      SELECT * FROM jsonb_each_text(coalesce(former.recent_machines, '{}') || jsonb_build_object(former.machine_id, former.seen))
+      WHERE value::timestamptz > now() - former.beat ORDER BY value::timestamptz DESC LIMIT 32) AS machines;
+  END IF;
+
   LOOP
     BEGIN
       IF row_id IS NULL THEN
@@ -53,7 +70,10 @@ BEGIN
       ELSE
         UPDATE hive_nodes
         SET node_type = coalesce(new_type, node_type), machine_id = coalesce(machine, machine_id),
-            hw_profile = coalesce(profile, hw_profile::jsonb), status = 'online', last_seen = now(),
+            hw_profile = CASE WHEN profile IS NULL OR former.is_same AND NOT wrapped THEN hw_profile::jsonb ELSE profile END,
+            status = 'online', last_seen = now(),
+            recent_machines = CASE WHEN key_fingerprint = caller_key THEN coalesce(recent - machine, recent_machines) END,
+            two_machines_at = CASE WHEN recent ? machine THEN now() WHEN key_fingerprint = caller_key THEN two_machines_at END,
             key_fingerprint = caller_key, heartbeat_seconds = coalesce(heartbeat, heartbeat_seconds)
         WHERE id = row_id
         RETURNING id, hostname, capabilities INTO STRICT stored;

@@ -125,13 +125,31 @@ faultMatrix(startMother, {
     make: `for options in '' 'restrict,port-forwarding ' 'command="true" '; do
       rm -f /root/k*; ssh-keygen -qt ed25519 -N '' -C guest -f /root/k; echo "$options$(cat /root/k.pub)" >>${AUTHORIZED_KEYS}; done`,
     fails: 'key-confinement',
-    says: /line 3, 4, 5/,
+    says: /line 3 .*line 4 .*line 5 /,
     works: true,
+  },
+  'a file of keys for every account': {
+    make: (mother) =>
+      mother.host
+        .sh('cp /etc/ssh/ssh_host_ed25519_key.pub /etc/ssh/admins')
+        .then(() => configureSshd('AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/admins')(mother)),
+    fails: 'key-confinement',
+    says: /keys in \/etc\/ssh\/admins can log in/,
+    works: true,
+    paste: pasteAndWait,
+    undo: configureSshd(''),
+  },
+  'the shared key has used up its quota': {
+    make: ({ host }) =>
+      host.sql(
+        "INSERT INTO hive_usage SELECT fingerprint, now() AT TIME ZONE 'UTC', 500000, 0 FROM hive_keys WHERE name ~ '\\d{8}$' ON CONFLICT (fingerprint) DO UPDATE SET used_rows = 500000",
+      ),
+    fails: 'key-quota',
+    says: /daily quota is used up: mother-mcp/,
     paste: true,
-    undo: `sed -i /guest/d ${AUTHORIZED_KEYS}`,
   },
   'the shared key has expired': {
-    make: `sed -i '/mother-mcp/s/,restrict/&,expiry-time="20200101"/' ${AUTHORIZED_KEYS}`,
+    make: `sed -i '/mother-mcp/s/,restrict/&,expiry-time="20200101"/' ${AUTHORIZED_KEYS} && colibri-bridge mother`,
     fails: 'key-expiry',
     says: /20200101/,
     async paste(mother, command) {

@@ -94,14 +94,13 @@ faultMatrix(startNode, {
     },
     undo: `cp -a ${SSH_DIR}/. /root/ssh`,
   },
-  'mother dropped the key, and a live connection hides that': {
+  'mother dropped the key, and the node has a live connection': {
     make: (hive) =>
       hive.host
         .sh(`${ssh()} tools </dev/null 2>&-`)
         .then(() => onMother(`sed -i /mother-mcp/d ${AUTHORIZED_KEYS}`)(hive)),
     fails: 'authorized-key',
     says: /Permission denied \(publickey/,
-    works: true,
     paste: mendMother,
     undo: ssh('-O exit'),
   },

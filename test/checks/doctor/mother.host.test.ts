@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { startHost } from '../../support/host.ts'
+import { START_POSTGRES, STOP_POSTGRES } from '../../support/images.ts'
 import {
   AUTHORIZED_KEYS,
   dumpOf,
@@ -80,14 +81,18 @@ test('what breaks nothing does not fail', async () => {
     usermod -L colibri
     colibri-bridge seed --to /root/stick --node old --address 127.0.0.1 --yes
     sed -i '/colibri-node:old/s/,restrict/&,expiry-time="20200101"/' ${AUTHORIZED_KEYS}
-    ssh-keygen -qt ed25519 -N '' -C guest -f /root/guest && echo "restrict $(cat /root/guest.pub)" >>${AUTHORIZED_KEYS}
+    ssh-keygen -qt ed25519 -N '' -C guest -f /root/guest && echo "restrict,command=\\"true\\" $(cat /root/guest.pub)" >>${AUTHORIZED_KEYS}
     cp ${REGISTRY} /root/registry && jq '.servers.jailed = {command: "x", jail: {}}' /root/registry >${REGISTRY}
     cp /usr/local/bin/colibri-mcp /root/launcher && ln -s ${process.execPath} /opt/node
     sed -i -E 's#/start [^ ]+#/start /opt/node#' /usr/local/bin/colibri-mcp`)
   await configureSshd('AllowUsers root colibri@100.64.0.0/10 colibri@127.0.0.1\nMaxSessions 1')(mother)
   const run = await doctor(host)
   expect(run, run.output).toMatchObject({ code: 0, ok: true })
-  expect(run.having('warn').filter((id) => id !== 'mcp-host')).toEqual(['account-unlocked', 'hosted-servers'])
+  expect(run.having('warn').filter((id) => id !== 'mcp-host')).toEqual([
+    'account-unlocked',
+    'hosted-servers',
+    'authorized-key',
+  ])
   expect(run.check('key-expiry').summary).toBe('1 stick key expired, as planned: old')
   expect(await mother.register()).toBe(true)
   await host.sh(`${REMOVE_TAILSCALE}; cp /root/registry ${REGISTRY}; cp /root/launcher /usr/local/bin/colibri-mcp`)
@@ -118,8 +123,7 @@ test('--fix brings no revoked key back, not even when hive_keys is lost', async 
 
   await host.sql('DROP TABLE hive_keys')
   await host.sh('rm /var/db/colibri-bridge/keys/probe')
-  const run = await doctor(host, '--fix --yes')
-  expect(run.check('authorized-key')).toMatchObject({ status: 'fail', fix: 'colibri-bridge keys rotate' })
+  expect(await doctor(host, '--fix --yes')).toMatchObject({ ok: true, failedBefore: ['schema'] })
   expect(await host.read(AUTHORIZED_KEYS)).not.toContain('mother-mcp')
   expect(await mother.register()).toBe(false)
 })
@@ -169,4 +173,16 @@ test('a mother that is short of CPU is healthy, though its checks take longer th
   const throttled = `throttled() { "$@" & while kill -0 $! 2>&-; do ${stopAndGo}; done; wait $!; }`
   const run = await doctor(slow, '', `${throttled}; throttled`)
   expect(run, run.output).toMatchObject({ code: 0, ok: true })
+})
+
+test('a disk that is nearly full warns, and a full one fails, also once it has stopped PostgreSQL', async () => {
+  const small = await hostForTest('mother')
+  await small.sh(`${STOP_POSTGRES} && cd /var/lib && mv postgresql old && mkdir postgresql
+    mount -t tmpfs -o size=200m none postgresql && cp -a old/. postgresql && ${START_POSTGRES}`)
+  expect((await doctor(small)).check('disk')).toMatchObject({
+    status: 'warn',
+    summary: expect.stringContaining('nearly full'),
+  })
+  await small.sh(`${STOP_POSTGRES}; cat /dev/zero >/var/lib/postgresql/filler || :`)
+  expect(await doctor(small)).toMatchObject({ code: 1, rootCause: 'disk' })
 })

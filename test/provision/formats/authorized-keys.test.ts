@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import {
+  confined,
   optionOf,
   parseAuthorizedKeys,
   withGrants as withGrantsOnLines,
@@ -27,17 +28,46 @@ test.each([
     `command="echo ${KEY} " ssh-rsa AAAAx\n`,
     `command="echo ${KEY} " ssh-rsa AAAAx\n${OURS}`,
   ],
-  ['a from= of the operator', `from="10.*",${OURS}`, `from="10.*",${OURS}`],
+  ['a from= of the operator', `from="10.*",${OURS}`, `from="10.*",${OURS}`, { from: '10.*' }],
   [
     'a from= on a line that needs a fix',
     `from="10.*",pty,no-pty ${KEY} x\r\n`,
     `${CONFINED},from="10.*",no-pty ${KEY} x\r\n`,
+    { from: '10.*' },
   ],
   ['options that undo restrict', `${CONFINED},port-forwarding,environment="A=b" ${KEY} hive\n`, OURS],
   ['a byte-order mark, which voids the line', `\xef\xbb\xbf${OURS}`, OURS],
-  ['an expiry of the operator', `expiry-time="20200101",${OURS}`, `expiry-time="20200101",${OURS}`],
-])('%s', (_, before, after) => {
-  expect(withGrants(before, [grant])).toBe(after)
+  [
+    'an expiry of the operator',
+    `expiry-time="20200101",${OURS}`,
+    `expiry-time="20200101",${OURS}`,
+    { expiryTime: '20200101' },
+  ],
+  ['a new revision', OURS.replace('\n', ' revision=1\r\n'), OURS.replace('\n', ' revision=2\r\n'), { revision: 2 }],
+  ['a disabled key that has a line', OURS, `# ${OURS}`, { disabled: true }],
+  ['a disabled key that has none', '', `# ${OURS}`, { disabled: true }],
+  [
+    "a disabled key in the operator's comment",
+    `# stolen ${KEY}\n${OURS}`,
+    `# stolen ${KEY} revision=1\n`,
+    { disabled: true, revision: 1 },
+  ],
+])('%s', (_, before, after, more = {}) => {
+  expect(withGrants(before, [{ ...grant, ...more }])).toBe(after)
+})
+
+const BRIDGE = 'command="/usr/local/bin/colibri-mcp-ssh"'
+test.each([
+  ['', `${BRIDGE},restrict`],
+  ['restrict', `${BRIDGE},restrict`],
+  ['restrict,Port-Forwarding,from="::1"', `${BRIDGE},restrict,from="::1"`],
+  ['command="echo a",environment="A=b"', 'restrict,command="echo a"'],
+  ['restrict,command="echo a"', 'restrict,command="echo a"'],
+  ['restrict,command="internal-sftp -R"', `${BRIDGE},restrict`],
+  [`cert-authority,${CONFINED}`, `${BRIDGE},cert-authority,restrict`],
+])("another's line with the options '%s' is confined", (before, after) => {
+  const rest = 'rsa-sha2-512 AAAAtheirs a b\r\n'
+  expect(confined(parseAuthorizedKeys(`${before} ${rest}`)[0])).toBe(`${after} ${rest}`)
 })
 
 test('options are unquoted', () => {
@@ -73,7 +103,6 @@ test('property: idempotent, other lines untouched, our line is the only match', 
       expect(others(after)).toEqual(others(before))
       expect(ours).toHaveLength(1)
       expect(ours[0].match(/command="[^"]*"|restrict|(?<!-)pty/g).sort()).toEqual(CONFINED.split(','))
-      expect(ours[0].includes('from="a,b"')).toBe(lines.some((each) => each.includes(KEY) && each.includes('from=')))
     }),
     { seed: 1, numRuns: 500 },
   )

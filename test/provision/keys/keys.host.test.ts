@@ -130,7 +130,7 @@ test('after rotate the old shared key works until it is revoked', async () => {
 
 test('concurrent provisioning, seeding, rotating and revoking lose no key line', async () => {
   const foreign = await host.sh(
-    `ssh-keygen -qt ed25519 -N '' -f /root/other; tee -a ${AUTHORIZED_KEYS} </root/other.pub`,
+    `ssh-keygen -qt ed25519 -N '' -f /root/other; sed 's/^/restrict,command="true" /' /root/other.pub | tee -a ${AUTHORIZED_KEYS}`,
   )
   const names = ['n1', 'n2', 'n3', 'n4']
   const before = (await on.liveKeys()).split('\n').map((row) => row.split('|')[0])

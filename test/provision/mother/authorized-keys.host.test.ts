@@ -6,7 +6,7 @@ test("an unconfined copy of our key goes; the operator's from= and other people'
   const host = await hostForTest('mother')
   const [shared] = (await host.read(AUTHORIZED_KEYS)).split('\n')
   const otherKey = await host.sh("ssh-keygen -qt ed25519 -N '' -f /root/other && cat /root/other.pub")
-  const theirs = `from="10.0.0.1,10.0.0.2",command="echo 'a b' \\"c\\"" ${otherKey}`
+  const theirs = `restrict,from="10.0.0.1,10.0.0.2",command="echo 'a b' \\"c\\"" ${otherKey}`
   await host.write(
     AUTHORIZED_KEYS,
     `${shared.slice(shared.indexOf('ssh-ed25519'))}\nfrom="127.0.0.1",${shared}\n${theirs}`,
@@ -14,7 +14,7 @@ test("an unconfined copy of our key goes; the operator's from= and other people'
   await provisionOk(host)
   const lines = (await host.read(AUTHORIZED_KEYS)).split('\n')
   expect(lines).toEqual([
-    shared.replace('restrict', 'restrict,from="127.0.0.1"'),
+    `${shared.replace('restrict', 'restrict,from="127.0.0.1"')} revision=1`,
     theirs,
     expect.stringContaining('--probe'),
     '',
@@ -29,7 +29,7 @@ test('a key that was commented out stays out, and so does a revoked one under an
     sed -i '1s/^/# stolen /' ${AUTHORIZED_KEYS}`)
   await host.sql("ALTER ROLE ALL SET datestyle = 'SQL, DMY'")
   const run = await provisionOk(host)
-  expect([run.changed, run.step('authorized-keys').notes]).toEqual([0, [expect.stringContaining('is commented out')]])
+  expect([run.changed, run.step('authorized-keys').notes]).toEqual([1, [expect.stringContaining('is commented out')]])
   expect((await provision(host, '--seed /root/seed')).stderr).toContain('commented out')
   const doctor = JSON.parse((await host.run('colibri-bridge doctor --fix --yes --json')).stdout)
   expect(doctor.rootCause).toBe('authorized-key')

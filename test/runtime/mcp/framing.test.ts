@@ -4,7 +4,7 @@ import { FrameSplitter, MAX_MESSAGE_BYTES } from '../../../runtime/mcp/json-rpc.
 
 function split(framing, ...chunks) {
   const splitter = new FrameSplitter(framing)
-  return [...chunks.flatMap((chunk) => splitter.push(chunk)), ...splitter.end()].map(
+  return [...chunks.flatMap((chunk) => splitter.push(Buffer.from(chunk))), ...splitter.end()].map(
     ({ text, refusal }) => refusal?.message ?? text,
   )
 }
@@ -32,6 +32,11 @@ test('a broken line costs only itself', () => {
   expect(split('lines', '{"a": [\n{"b": 1}\n')).toEqual(['{"a": [', '{"b": 1}'])
 })
 
+test('a character may be cut between two chunks, and bytes that are not UTF-8 cost only their message', () => {
+  const bytes = [...Buffer.from('["à"]\n'), ...Buffer.from('["à"]\n{}', 'latin1')].map((byte) => [byte])
+  expect(split('lines', ...bytes)).toEqual(['["à"]', 'the message is not UTF-8', '{}'])
+})
+
 test('64 levels pass, and 65 do not', () => {
   expect(split('lines', `${nested(64)}\n${nested(65)}\n{}`)).toEqual([
     nested(64),
@@ -43,7 +48,7 @@ test('64 levels pass, and 65 do not', () => {
 test('the size is counted in bytes, and refused before the message ends', () => {
   const ofSize = (bytes) => `["${'é'.repeat((bytes - 4) / 2)}"]`
   expect(split('lines', ofSize(MAX_MESSAGE_BYTES))[0]).toHaveLength(MAX_MESSAGE_BYTES / 2 + 2)
-  expect(new FrameSplitter('lines').push(ofSize(MAX_MESSAGE_BYTES + 10).slice(0, -2))[0].refusal.message).toContain(
-    '1 MiB',
-  )
+  expect(
+    new FrameSplitter('lines').push(Buffer.from(ofSize(MAX_MESSAGE_BYTES + 10).slice(0, -2)))[0].refusal.message,
+  ).toContain('1 MiB')
 })

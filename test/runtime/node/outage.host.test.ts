@@ -121,6 +121,34 @@ test.concurrent('cloned sticks that boot at once all get a row, from a mother th
   await own.stop()
 })
 
+test('where /var is in memory, a report that waits is not called safe, and still arrives once', async () => {
+  const node = await hive.node('live')
+  await node.sh('mount -t tmpfs -o mode=700,uid=colibri none /var/db/colibri/node')
+  expect((await report(node, { task_id: 'live' })).code).toBe(0)
+  await standIn(node, 'ssh', 'exit 255')
+  const { code, stdout, stderr } = await report(node, { task_id: 'live' }, '--wait 0')
+  expect([code, stderr]).toEqual([1, expect.stringContaining('not safe: they wait in memory alone')])
+  await node.sh('rm /usr/local/bin/ssh')
+  expect((await node.run('colibri-bridge doctor')).stdout).toContain('can wait in memory alone')
+  await node.sh('colibri-mcp report-cost', stdout)
+  expect(await hive.mother.sql("SELECT count(*) FROM task_costs WHERE task_id = 'live'")).toBe('2')
+})
+
+test("past the key's quota, reports stay in the spool", async () => {
+  const node = await hive.blankNode()
+  await hive.mother.sh(`colibri-bridge seed --to /root/small --node small --address ${MOTHER_ADDRESS}
+    colibri-bridge keys limit small --daily-rows 1`)
+  await hive.carry('/root/small', node)
+  await node.sh('colibri-bridge node --seed /root/small')
+  expect(await report(node, {})).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('"waiting":1'),
+    stderr: expect.stringContaining('daily quota'),
+  })
+  await hive.mother.sh('colibri-bridge keys limit small --daily-rows default')
+  expect(JSON.parse(await node.sh('colibri-mcp flush')).delivered).toBe(1)
+})
+
 test('on a read-only disk, a report goes straight to mother, and an agent gets through', async () => {
   const node = await hive.node()
   await node.sh('mount --bind -o ro /var/db/colibri /var/db/colibri')

@@ -2,7 +2,6 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { afterAll, expect, test } from 'vitest'
-import { mountsOfType } from '../../../../provision/seed/media/devices.ts'
 import { deviceFromSysfs } from '../../../../provision/seed/media/linux.ts'
 
 const sysfs = mkdtempSync(join(tmpdir(), 'sysfs-'))
@@ -28,9 +27,4 @@ test.each([
     writeFileSync(join(sysfs, folder, name), `${value}\n`)
   }
   expect(deviceFromSysfs('/dev/x', join(sysfs, folder))).toMatchObject(expected)
-})
-
-test('a mount point may hold a space', () => {
-  const text = '/dev/sda1 / ext4 rw 0 0\n/dev/sdb3 /media/my\\040stick vfat rw 0 0\n'
-  expect(mountsOfType(text, /^vfat$/)).toEqual([{ device: '/dev/sdb3', folder: '/media/my stick' }])
 })

@@ -1,0 +1,76 @@
+// Ends a session whose key is shut out, or has too many. Before Node starts, templates/bin/colibri-mcp-ssh has given the
+// session one of its caller's slots: a file that holds its pid.
+import { constants, rmSync } from 'node:fs'
+import { writeFile } from 'node:fs/promises'
+import { basename, dirname, join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { RPC, RpcError, type Unavailable } from '../shared/errors.ts'
+import { namesIn, readText } from '../shared/files.ts'
+import { lineRevision } from './admission.ts'
+import type { Caller } from './caller.ts'
+import type { HiveDatabase } from './database.ts'
+
+const LASTING_AFTER_MS = 2000
+const CHECK_EVERY_MS = 20_000
+/** From all of a key's addresses together. */
+const MOST_LASTING = { node: 16, shared: 512 }
+
+/** Rejects when the session must end. */
+export async function watchSession(database: HiveDatabase, caller: Caller): Promise<never> {
+  const slot = process.env.COLIBRI_SLOT
+  if (slot) freeAtExit(slot)
+  await sleep(LASTING_AFTER_MS)
+  // This waits behind the session's first call, so a call that is only slow ends before it counts as lasting.
+  const kind = await checkKey(database, caller)
+  if (slot) keepSlot(slot, MOST_LASTING[kind])
+  for (;;) {
+    await sleep(CHECK_EVERY_MS)
+    await checkKey(database, caller)
+  }
+}
+
+async function checkKey(database: HiveDatabase, { key }: Caller): Promise<'node' | 'shared'> {
+  if (!key) return 'shared'
+  try {
+    const { rows } = await database.use((client) => client.query('SELECT colibri_admit($1, false) AS name', [key]))
+    return rows[0].name ? 'node' : 'shared'
+  } catch (error) {
+    if ((error as RpcError).code === RPC.keyRefused) throw error
+    // A session outlives an outage of the database, but not its key's line.
+    if (lineRevision(key) === undefined)
+      throw new RpcError(RPC.keyRefused, 'rejected: the key is not in authorized_keys')
+    return 'shared'
+  }
+}
+
+/** Tells callers who find no free slot that waiting for this one is of no use. */
+function keepSlot(slot: string, most: number): void {
+  const [key] = basename(slot).split('@')
+  const others = namesIn(dirname(slot))
+    .filter((name) => name.startsWith(`${key}@`))
+    .map((name) => join(dirname(slot), name))
+    .filter((path) => readText(path)?.includes('lasting') && isRunning(pidIn(path)))
+  if (others.length >= most) {
+    const data: Unavailable = { postgres: 'busy', limit: 'sessions' }
+    throw new RpcError(RPC.unavailable, `this key is over its limit of ${most} open sessions. Try later.`, data)
+  }
+  // Two sessions may have taken one slot at the same moment. The other one then counts under a name of its own.
+  const own = pidIn(slot) === process.pid ? slot : `${slot}.${process.pid}`
+  freeAtExit(own)
+  // In place, so that nobody sees it empty. A full disk must not end the session.
+  writeFile(own, `${process.pid} lasting\n`, { flag: constants.O_WRONLY | constants.O_CREAT }).catch(() => {})
+}
+
+function freeAtExit(slot: string): void {
+  process.on('exit', () => pidIn(slot) === process.pid && rmSync(slot, { force: true }))
+}
+
+const pidIn = (slot: string): number => Number.parseInt(readText(slot) ?? '', 10)
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0)
+  } catch {
+    return false
+  }
+}
