@@ -1,6 +1,7 @@
 import { ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { callerWith, jsonLines, registration, toolCall } from '../../support/calls.ts'
+import { agentOn } from '../../support/hive.ts'
 import { startHost } from '../../support/host.ts'
 import { ROOT } from '../../support/images.ts'
 import { openCheckout, REGISTRY } from '../../support/mother.ts'
@@ -157,6 +158,12 @@ test('an odd tool costs no other, and is named in one line, also by the doctor',
   ]
   expect((await caller.call('tools')).stderr).toBe(flaws.map((flaw) => `colibri-mcp: odd tool from ${flaw}\n`).join(''))
   expect(await hostedServersCheck()).toMatchObject({ status: 'warn', evidence: flaws })
+  const agent = await agentOn(host)
+  expect(await agent.use('list_tools', { server: 'odd' })).toMatchObject({
+    tools: [{ name: 'good' }, { name: 'bare' }],
+    flaws: flaws.map((flaw) => flaw.replace('odd: ', '')),
+  })
+  await agent.client.close()
 })
 
 async function hostedServersCheck() {
