@@ -5,13 +5,10 @@ import { command, EXIT, printJson, runCommand } from '../provision/cli/command.t
 import { jsonOption, repeatedOption } from '../provision/cli/options.ts'
 import { UsageError } from '../provision/engine/obstacle.ts'
 import { checkImage } from './image/raw.ts'
-import { judge, type Report, verdictText } from './image/report.ts'
+import { type Exceptions, judge, type Report, verdictText } from './image/report.ts'
 import { checkTree } from './image/tree.ts'
 
-interface Flags {
-  allowSeed?: boolean
-  allow: string[]
-  skip: string[]
+interface Flags extends Exceptions {
   json?: boolean
 }
 
@@ -25,7 +22,7 @@ async function main(path: string, flags: Flags): Promise<void> {
 
   // An unmounted tree or a failed build must not clear a release.
   if (report.bytes === 0 && report.unseen.length === 0) throw new Error(`there is nothing to check: ${path} is empty`)
-  const verdict = judge(report, flags.allow, flags.allowSeed ?? false)
+  const verdict = judge(report, flags)
   if (flags.json) printJson(verdict)
   else console.log(verdictText(verdict))
   process.exitCode = verdict.ok ? EXIT.ok : EXIT.failed
@@ -39,7 +36,9 @@ const program = command(
   .argument('<PATH>', 'an image, a device or a folder')
   .option('--allow-seed', 'accept what the CLAWDIESEED partition holds, for a personal stick')
   .addOption(repeatedOption('--allow <FINGERPRINT>', 'accept this one key'))
-  .addOption(repeatedOption('--skip <PATH>', 'leave out this file or folder of a tree'))
+  .addOption(
+    repeatedOption('--skip <PATH>', 'leave out this file or folder of a tree, or a packed file that cannot be opened'),
+  )
   .addOption(jsonOption())
   .action(main)
 

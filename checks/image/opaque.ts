@@ -1,27 +1,12 @@
-// Recognises content whose bytes on disk are not the bytes of its files.
-
-const has = (bytes: Buffer, at: number, magic: string): boolean =>
-  bytes.toString('latin1', at, at + magic.length) === magic
-
-/** How much of the start of a file or partition `opaqueKind` wants. */
-export const HEAD_SIZE = 68 * 1024
+// Recognises content whose bytes are not the bytes of its files, and which the guard can't unpack.
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: these are binary formats
+import { latin1, type Signature, signature } from './signature.ts'
 
 const AT_THE_START: [kind: string, magic: string, at?: number][] = [
-  ['gzip', '\x1f\x8b\x08'],
-  ['compress', '\x1f\x9d\x90'],
-  ['xz', '\xfd7zXZ\0'],
-  ['lzma', '\x5d\0\0\x80\0'],
-  ['lzma', '\x5d\0\0\0\x04'],
-  ['zstd', '\x28\xb5\x2f\xfd'],
-  ['zstd', '\x50\x2a\x4d\x18\x04\0\0\0'],
-  ['bzip2', '1AY&SY', 4],
-  ['lz4', '\x04\x22\x4d\x18'],
-  ['lz4', '\x02\x21\x4c\x18'],
-  ['lzip', 'LZIP\x01'],
   ['lzop', '\x89LZO\0'],
-  ['zip', 'PK\x03\x04'],
   ['7z', '7z\xbc\xaf\x27\x1c'],
   ['RAR', 'Rar!\x1a\x07'],
+  ['CAB', 'MSCF\0\0\0\0'],
   ['WIM', 'MSWIM\0\0\0'],
   ['qcow', 'QFI\xfb'],
   ['VMDK', 'KDMV'],
@@ -30,11 +15,16 @@ const AT_THE_START: [kind: string, magic: string, at?: number][] = [
   ['VHDX', 'vhdxfile'],
   ['VDI', '\x7f\x10\xda\xbe', 64],
   ['Android sparse image', '\x3a\xff\x26\xed'],
-  ['squashfs', 'hsqs'],
-  ['squashfs', 'sqsh'],
+  ['big-endian squashfs', 'sqsh\0'],
   ['cramfs', 'Compressed ROMFS', 16],
   ['UBI', 'UBI#\x01'],
+  ['UBIFS', '\x31\x18\x10\x06'],
+  ['JFFS2', '\x85\x19\x03\x20'],
+  ['JFFS2', '\x85\x19\x01\xe0'],
   ['EROFS', '\xe2\xe1\xf5\xe0', 1024],
+  ['F2FS', '\x10\x20\xf5\xf2', 1024],
+  ['HFS+', 'H+\0\x04', 1024],
+  ['NTFS', 'NTFS    ', 3],
   ['btrfs', '_BHRfS_M', 65_600],
   ['bcachefs', '\xc6\x85\x73\xf6', 4120],
   ['APFS', 'NXSB', 32],
@@ -42,38 +32,39 @@ const AT_THE_START: [kind: string, magic: string, at?: number][] = [
   ['BitLocker', '-FVE-FS-', 3],
 ]
 
-export function opaqueKind(head: Buffer): string | undefined {
-  return AT_THE_START.find(([, magic, at = 0]) => head[at] === magic.charCodeAt(0) && has(head, at, magic))?.[0]
+/** `start` is where a file or a partition starts in the window, and `end` where it ends. */
+export function opaqueKind(window: Buffer, start: number, end: number): string | undefined {
+  for (const [kind, magic, lead = 0] of AT_THE_START) {
+    const at = start + lead
+    if (at < end && window[at] === magic.charCodeAt(0) && latin1(window, at, magic.length) === magic) return kind
+  }
+  return undefined
 }
 
 /**
- * These count at the start of any sector, which finds them as a file in an ISO image, under a BSD label and in LVM.
+ * These count in any sector, which finds them as a file in an ISO image, under a BSD label and in LVM.
  * So each has a second test, which keeps chance and the programs that know these formats from matching.
  */
-const IN_ANY_SECTOR: [kind: string, magic: string, confirm: (sector: Buffer) => boolean][] = [
-  ['squashfs', 'hsqs', (sector) => sector.readUInt32LE(12) === 2 ** sector.readUInt16LE(22)],
+const IN_ANY_SECTOR: [kind: string, magic: string, confirm: (sector: Buffer) => boolean, at?: number][] = [
   ['ZFS', '\x0c\xb1\xba\0\0\0\0\0', (sector) => sector.readBigUInt64LE(8) <= 5000n],
-  ['ZFS', '\0\0\0\0\0\xba\xb1\x0c', (sector) => sector.readBigUInt64BE(8) <= 5000n],
-  ['LUKS', 'LUKS\xba\xbe\0', (sector) => /^[\da-f]{8}-/.test(sector.toString('latin1', 168, 177))],
+  ['ZFS', '\xba\xb1\x0c', (sector) => sector.readUIntBE(0, 5) === 0 && sector.readBigUInt64BE(8) <= 5000n, 5],
+  ['LUKS', 'LUKS\xba\xbe\0', (sector) => /^[\da-f]{8}-/.test(latin1(sector, 168))],
   ['GELI', 'GEOM::ELI\0\0\0\0\0\0\0', (sector) => sector.readUInt32LE(16) < 16],
-  ['uzip', '#!/bin/sh\n#', (sector) => /^[VLZ]\d\.\d/.test(sector.toString('latin1', 11, 15)) && sector[131] === 0],
+  ['uzip', '#!/bin/sh\n#', (sector) => /^[VLZ]\d\.\d/.test(latin1(sector, 11)) && sector[131] === 0],
   ['EROFS', '\xe2\xe1\xf5\xe0', (sector) => sector.readUInt8(12) - 9 < 8 && sector.readUInt16LE(90) === 0],
   ['qcow', 'QFI\xfb\0\0\0', (sector) => sector.readUInt32BE(20) >= 9 && sector.readUInt32BE(20) <= 21],
+  ['VMDK', 'KDMV', (sector) => latin1(sector, 73, 4) === '\n \r\n'],
+  ['btrfs', '_BHRfS_M', (sector) => sector.readBigUInt64LE(48) === 65_536n, 64],
+  ['zisofs', '\x37\xe4\x53\x96\xc9\xdb\xd6\x07', (sector) => sector[12] === 4],
+  ['7z', '\xbc\xaf\x27\x1c\0', (sector) => latin1(sector, 0, 2) === '7z' && sector.readUInt8(7) > 0, 2],
+  ['RAR', 'r!\x1a\x07', (sector) => /^Rar!..(\0..s|\x01\0.{5}[\x01\x04])/s.test(latin1(sector)), 2],
+  ['lzop', '\x89LZO\0\r\n\x1a\n', (sector) => sector[9] === 0x10],
 ]
 
-// Indexed by a sector's first byte and its sixth, which rules out nearly all sectors at once.
-const mayMatch = new Uint8Array(65_536)
-for (const [, magic] of IN_ANY_SECTOR) {
-  const sixths = magic.length > 5 ? [magic.charCodeAt(5)] : Array.from({ length: 256 }, (_, byte) => byte)
-  for (const sixth of sixths) mayMatch[(magic.charCodeAt(0) << 8) | sixth] = 1
-}
-
-/** `from` is the start of a sector. */
-export function findOpaque(window: Buffer, from: number, to: number, visit: (kind: string, at: number) => void): void {
-  for (let at = from; at < to && at + 512 <= window.length; at += 512) {
-    if (mayMatch[((window[at] as number) << 8) | (window[at + 5] as number)] === 0) continue
-    for (const [kind, magic, confirm] of IN_ANY_SECTOR) {
-      if (window[at] === magic.charCodeAt(0) && has(window, at, magic) && confirm(window.subarray(at))) visit(kind, at)
-    }
-  }
-}
+export const OPAQUE: Signature[] = IN_ANY_SECTOR.map(([kind, magic, confirm, at = 0]) =>
+  signature(
+    magic,
+    at,
+    (sector, offset) => offset % 512 === 0 && confirm(sector) && { reason: `can't see into ${kind}` },
+  ),
+)

@@ -1,49 +1,132 @@
-// Checks an image or a device byte by byte, free space included: a deleted key ships too.
+// Checks an image or a device: each file of its file systems, then every other byte, because a deleted key ships too.
 
-import { fstatSync } from 'node:fs'
-import { resolve } from 'node:path'
 import { type Disk, type Extent, MIB, readAt } from '../../provision/seed/media/disk.ts'
 import { isSeed } from '../../provision/seed/media/fat.ts'
-import { boundsFault, type Layout, readLayout } from '../../provision/seed/media/layout.ts'
+import { boundsFault, type Layout, readLayout, type Volume } from '../../provision/seed/media/layout.ts'
 import { localDevices, readDisk } from '../../provision/seed/media/open.ts'
 import { messageOf } from '../../runtime/shared/errors.ts'
-import { Supervised } from '../../runtime/shared/process.ts'
-import { HEAD_SIZE, opaqueKind } from './opaque.ts'
+import { type FileMap, filesOn, isExt } from './file-systems.ts'
+import { dataExtents } from './holes.ts'
+import { Input, type Piece, storedReader } from './input.ts'
 import type { Place, Report } from './report.ts'
-import { type Listener, scanExtent } from './scanner.ts'
+import { scan, WHOLE } from './scanner.ts'
+import type { Member } from './signature.ts'
+
+/** Whether a file that starts so is a disk or a file system. A kernel has the mark of a boot sector too, which does no harm. */
+export function isImage(head: Buffer): boolean {
+  return isExt(head) || (head.length >= MIB && head[510] === 0x55 && head[511] === 0xaa)
+}
 
 export async function checkImage(path: string, report: Report): Promise<void> {
   await readDisk(path, localDevices(), async (disk) => {
-    const unseen = new Map<string, Report['unseen'][number]>()
-    const cannotSee = (place: Place, reason: string): void => {
-      if (!unseen.has(`${place.partition} ${reason}`)) unseen.set(`${place.partition} ${reason}`, { ...place, reason })
+    const cannotSee = (place: Place, reason: string): void => void report.unseen.push({ ...place, reason })
+    const scanPieces = async (pieces: Piece[], place: Place, file?: Member): Promise<void> => {
+      const stored = { fd: disk.handle.fd, pieces }
+      const input = new Input(storedReader(stored), pieces[0]?.at)
+      try {
+        await scan({ input, place, stored, file }, report)
+      } catch (error) {
+        cannotSee(place, messageOf(error))
+      } finally {
+        await input.close()
+      }
     }
     const layout = await readLayout(disk).catch((error): Layout => {
       cannotSee({ path }, messageOf(error))
       return { volumes: [] }
     })
-    const listener: Listener = {
-      key: (key, offset) => report.keys.push({ ...placeOf(disk, layout, offset), ...key }),
-      opaque: (kind, offset) => cannotSee(placeOf(disk, layout, offset), `can't see into ${kind}`),
-      fragment: (offset) =>
-        cannotSee(placeOf(disk, layout, offset), 'a file starts here as a private key does, and goes on elsewhere'),
+    if (disk.size >= 512 && String(await readAt(disk, disk.size - 512, 4)) === 'koly')
+      cannotSee({ path, offset: 0 }, "can't see into DMG")
+
+    const done: Extent[] = []
+    for (const volume of layout.volumes) {
+      const place = placeOf(disk, layout, volume.offset)
+      if (volume.offset + volume.size > disk.size) {
+        cannotSee({ path, partition: volume.number }, 'it runs past the end: the image is cut off')
+        continue
+      }
+      const files = await filesIn(disk, volume).catch((error) => {
+        cannotSee(
+          place,
+          `can't list its files: ${error instanceof RangeError ? 'it is damaged or cut off' : messageOf(error)}`,
+        )
+        return []
+      })
+      for (const { name, size, pieces } of files) {
+        for (const run of runsOf(pieces)) {
+          await scanPieces(run, { ...place, within: [name] }, run[0]?.at === 0 ? { ...WHOLE, size } : undefined)
+          for (const piece of run) done.push(piece)
+        }
+      }
     }
-    for (const offset of new Set([0, ...layout.volumes.map((volume) => volume.offset)])) {
-      const kind = opaqueKind(await readAt(disk, offset, HEAD_SIZE))
-      if (kind) listener.opaque(kind, offset)
+
+    const starts = [0, ...layout.volumes.map(({ offset }) => offset)]
+    const ends = layout.volumes.flatMap(({ offset, size, fat }) => [offset + size, offset + (fat?.size ?? size)])
+    // No read crosses the border of a volume, so that all it finds has one place.
+    const borders = [...starts, ...ends].map((offset) => ({ offset, size: 0 }))
+    const heads = starts.map((offset) => ({ offset, size: Math.min(MIB, disk.size - offset) }))
+    for (const { offset, size } of without([...(await dataExtents(disk)), ...heads], [...done, ...borders])) {
+      const file = starts.includes(offset) ? { ...WHOLE, start: offset } : undefined
+      await scanPieces([{ at: offset, offset, size }], placeOf(disk, layout, offset), file)
     }
-    if (disk.size >= 512 && String(await readAt(disk, disk.size - 512, 4)) === 'koly') listener.opaque('DMG', 0)
-    for (const { number, offset, size } of layout.volumes) {
-      if (offset + size > disk.size)
-        cannotSee({ path, partition: number }, 'it runs past the end: the image is cut off')
-    }
-    for (const extent of await dataExtents(disk)) {
-      if (scanExtent(disk.handle.fd, extent, listener) < extent.size) cannotSee({ path }, 'it shrank while it was read')
-    }
-    report.unseen.push(...unseen.values())
     report.files++
     report.bytes += disk.size
   })
+}
+
+/** With pieces that count from the start of the disk. */
+async function filesIn(disk: Disk, volume: Volume): Promise<FileMap[]> {
+  const files = await filesOn(disk, volume)
+  let total = 0
+  for (const piece of files.flatMap(({ pieces }) => pieces)) {
+    total += piece.size
+    if (piece.offset < 0 || Math.max(total, piece.offset + piece.size) > volume.size) throw new RangeError('outside')
+    piece.offset += volume.offset
+  }
+  return files
+}
+
+/** Joins the pieces that follow each other on the disk, and splits the file at holes that are too long to read. */
+function runsOf(pieces: Piece[]): Piece[][] {
+  const runs: Piece[][] = []
+  for (const piece of pieces) {
+    const last = runs.at(-1)?.at(-1)
+    const hole = last ? piece.at - last.at - last.size : Infinity
+    if (last && hole === 0 && piece.offset === last.offset + last.size) last.size += piece.size
+    else if (hole >= 0 && hole < MIB) runs.at(-1)?.push(piece)
+    else runs.push([piece])
+  }
+  return runs
+}
+
+/** What `wanted` covers and `done` does not, in order. An empty extent in `done` only cuts. */
+function without(wanted: Extent[], done: Extent[]): Extent[] {
+  const edges = [
+    ...wanted.flatMap(({ offset, size }) => (size > 0 ? edgesOf(offset, size, 1, 0) : [])),
+    ...done.flatMap(({ offset, size }) => edgesOf(offset, size, 0, 1)),
+  ].sort((a, b) => a.offset - b.offset || b.want - a.want || b.skip - a.skip)
+  const rest: Extent[] = []
+  let [want, skip, start] = [0, 0, 0]
+  for (const edge of edges) {
+    const wasOpen = want > 0 && skip === 0
+    want += edge.want
+    skip += edge.skip
+    if (!wasOpen) start = edge.offset
+    else if ((want === 0 || skip > 0) && edge.offset > start) rest.push({ offset: start, size: edge.offset - start })
+  }
+  return rest
+}
+
+function edgesOf(
+  offset: number,
+  size: number,
+  want: number,
+  skip: number,
+): { offset: number; want: number; skip: number }[] {
+  return [
+    { offset, want, skip },
+    { offset: offset + size, want: -want, skip: -skip },
+  ]
 }
 
 function placeOf(disk: Disk, layout: Layout, offset: number): Place {
@@ -51,51 +134,5 @@ function placeOf(disk: Disk, layout: Layout, offset: number): Place {
   // If the seed overlaps another partition, --allow-seed must not cover that one's keys.
   const inSeed =
     volume?.fat && isSeed(volume.fat) && offset < volume.offset + volume.fat.size && !boundsFault(disk, layout, volume)
-  return { path: disk.path, partition: volume?.number || undefined, offset, inSeed: inSeed || undefined }
-}
-
-const MIN_HOLE_BYTES = 64 * MIB
-
-/** The parts of a sparse file that hold data, so that gigabytes of holes need not be read. Otherwise the whole disk. */
-async function dataExtents(disk: Disk): Promise<Extent[]> {
-  const { size, blocks } = fstatSync(disk.handle.fd)
-  const sparse = size - blocks * 512 >= MIN_HOLE_BYTES
-  return (sparse && (await mapFromTar(disk))) || [{ offset: 0, size: disk.size }]
-}
-
-/** Node has no SEEK_HOLE. tar has, and a pax archive of a sparse file opens with the map that it found. */
-async function mapFromTar({ path, size }: Disk): Promise<Extent[] | undefined> {
-  const args = ['-c', '-h', '-S', '--format=pax', '-f', '-', resolve(path)]
-  const tar = new Supervised('tar', args, { env: { PATH: process.env.PATH }, stdio: ['ignore', 'pipe', 'ignore'] })
-  let head = ''
-  for await (const chunk of tar.child.stdout ?? []) {
-    head += chunk.toString('latin1')
-    if (head.length >= MIB) break
-  }
-  tar.kill('has printed the map')
-  return parseSparseMap(head, size)
-}
-
-/** The layout is a pax header and its records, a file header, then lines: a count, and each offset and size. */
-export function parseSparseMap(archive: string, fileSize: number): Extent[] | undefined {
-  const recordsEnd = 512 + Math.ceil(Number.parseInt(archive.slice(124, 136), 8) / 512) * 512
-  const records = archive.slice(512, recordsEnd)
-  if (!['major=1', `realsize=${fileSize}`].every((fact) => records.includes(` GNU.sparse.${fact}\n`))) return undefined
-  const [count = 0, ...numbers] =
-    /^(?:\d+\n)*/
-      .exec(archive.slice(recordsEnd + 512))?.[0]
-      .split('\n')
-      .slice(0, -1)
-      .map(Number) ?? []
-  if (count === 0 || numbers.length < 2 * count) return undefined
-  const extents: Extent[] = []
-  for (let index = 0; index < count; index++) {
-    const [offset = 0, size = 0] = numbers.slice(2 * index, 2 * index + 2)
-    if (size === 0) continue
-    const last = extents.at(-1)
-    if (offset % 512 !== 0) return undefined
-    if (last && offset - last.offset - last.size < MIB / 16) last.size = offset + size - last.offset
-    else extents.push({ offset, size })
-  }
-  return extents
+  return { path: disk.path, partition: volume?.number || undefined, inSeed: inSeed || undefined }
 }

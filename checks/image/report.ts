@@ -10,8 +10,10 @@ export interface Place {
   line?: number
   partition?: number
   inSeed?: boolean
-  /** The compression that was undone. */
+  /** The last compression that was undone. */
   inside?: string
+  /** The way from `path` to this place, through the files of file systems and archives. */
+  within?: string[]
 }
 
 export interface Report {
@@ -30,11 +32,17 @@ export interface Verdict {
   bytes: number
 }
 
-export function judge({ keys, unseen, files, bytes }: Report, allow: string[], allowSeed: boolean): Verdict {
-  const exempt = ({ inSeed }: Place): boolean => allowSeed && inSeed === true
+export interface Exceptions {
+  allow: string[]
+  allowSeed?: boolean
+  skip: string[]
+}
+
+export function judge({ keys, unseen, files, bytes }: Report, { allow, allowSeed, skip }: Exceptions): Verdict {
+  const exempt = ({ inSeed }: Place): boolean => Boolean(allowSeed && inSeed)
   const isAllowed = (key: Place & Key): boolean => exempt(key) || allow.includes(key.fingerprint)
   const findings = keys.filter((key) => !isAllowed(key))
-  const hidden = unseen.filter((place) => !exempt(place))
+  const hidden = unseen.filter((place) => !exempt(place) && !place.within?.some((name) => skip.includes(name)))
   const ok = findings.length + hidden.length === 0
   return { ok, findings, allowed: keys.filter(isAllowed), unseen: hidden, files, bytes }
 }
@@ -51,15 +59,16 @@ export function verdictText({ ok, findings, allowed, unseen, files, bytes }: Ver
       `${chalk.red('fail:')} ${counted(findings.length, 'private key')}. Remove each and build the image again, or accept a harmless one with --allow FINGERPRINT.`,
     findings.some(({ inSeed }) => inSeed) && 'For a personal stick, --allow-seed accepts the seed partition.',
     unseen.length > 0 &&
-      `${chalk.red('fail:')} ${counted(unseen.length, 'place')} could not be checked. For an image, check the staging tree that it was built from. In a tree, --skip PATH leaves one out.`,
+      `${chalk.red('fail:')} ${counted(unseen.length, 'place')} could not be checked. Install the program that is missing, or check the staging tree that it was built from. --skip PATH leaves a file out.`,
   ]
     .filter(Boolean)
     .join('\n')
 }
 
-function placeText({ path, offset, line, partition, inSeed, inside }: Place): string {
+function placeText({ path, offset, line, partition, inSeed, inside, within }: Place): string {
   if (line !== undefined) return `${printable(path)}:${line}`
   const volume = [partition && `partition ${partition}`, inSeed && '(CLAWDIESEED)'].filter(Boolean).join(' ')
   const byte = offset !== undefined && `byte ${offset}${inside ? ` of its ${inside} content` : ''}`
-  return [printable(path), volume, byte].filter(Boolean).join(', ')
+  const way = within && `in ${printable(within.join(' > '))}`
+  return [printable(path), volume, byte, way].filter(Boolean).join(', ')
 }

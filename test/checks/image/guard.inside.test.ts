@@ -17,7 +17,7 @@ const guard = (...args) => spawnSync(process.execPath, [...GUARD, ...args], { en
 async function verdict(check, { allow = [], allowSeed = false } = {}) {
   const report = { keys: [], unseen: [], files: 0, bytes: 0 }
   await check(report)
-  return judge(report, allow, allowSeed)
+  return judge(report, { allow, allowSeed, skip: [] })
 }
 const image = (path, options = {}) => verdict((report) => checkImage(path, report), options)
 const tree = (path, skip = []) => verdict((report) => checkTree(path, skip, report))
@@ -87,14 +87,14 @@ test('a tree fails with the path and line of each key, also in compressed files 
 })
 
 test('what can not be read or unpacked in a tree fails the check, until it is skipped', async () => {
-  sh(`mkdir -p shut/folder; gzip <other | head -c 99 >shut/cut.gz; printf 'hsqs' >shut/root.sfs; gzip <key | gzip >shut/twice.gz
+  sh(`mkdir -p shut/folder; gzip <other | head -c 99 >shut/cut.gz; printf 'hsqs' >shut/root.sfs; printf 'QFI\\xfb' | gzip >shut/vm.gz
     touch shut/file; chmod 0 shut/file shut/folder`)
   // Without these capabilities, root cannot read a file with mode 0, and can still reach the checkout.
   const limited = ['--bounding-set=-dac_override,-dac_read_search', '--inh-caps=-all', process.execPath, ...GUARD]
   const { ok, unseen } = JSON.parse(spawnSync('setpriv', [...limited, 'shut', '--json'], { env: HOST_ENV }).stdout)
   expect(ok).toBe(false)
-  expect(unseen.map(({ path }) => path.slice(5))).toEqual(['cut.gz', 'file', 'folder', 'root.sfs', 'twice.gz'])
-  expect((await tree('shut', ['cut.gz', 'shut/root.sfs', 'twice.gz'])).ok).toBe(true)
+  expect(unseen.map(({ path }) => path.slice(5))).toEqual(['cut.gz', 'file', 'folder', 'root.sfs', 'vm.gz'])
+  expect((await tree('shut', ['cut.gz', 'shut/root.sfs', 'vm.gz'])).ok).toBe(true)
 })
 
 test.each(['mbr', 'logical', 'gpt'])(
@@ -134,7 +134,7 @@ test('a key file in two pieces fails the check', async () => {
     'split.img',
     Buffer.concat([Buffer.alloc(4096), rsa.subarray(0, 512), Buffer.alloc(512), rsa.subarray(512)]),
   )
-  expect(await image('split.img')).toMatchObject({ ok: false, unseen: [{ offset: 4096 }] })
+  expect((await image('split.img')).unseen[0]).toMatchObject({ offset: 4096 })
 })
 
 test('keys between the holes of a 64 GiB sparse image are found', async () => {
@@ -153,24 +153,21 @@ test.each([
   ['uzip', 'a file system', 3 * MIB, '#!/bin/sh\n#L3.0\n'],
   ['LUKS', 'a partition', 2 * MIB, 'LUKS\xba\xbe\0\x02'],
   ['btrfs', 'a partition', 2 * MIB + 65_600, '_BHRfS_M'],
-  ['xz', 'a partition', 2 * MIB, '\xfd7zXZ\0'],
+  ['xz', 'a partition', 2 * MIB, '\xfd7zXZ\0\0\x04\xe6\xd6'],
 ])('the signature of %s in %s fails the check', async (kind, _, offset, signature) => {
   sh(diskScript('disk.img', 'mbr', ''))
   patch('disk.img', offset, signature)
   expect(await image('disk.img')).toMatchObject({
     ok: false,
-    unseen: [{ partition: 2, reason: `can't see into ${kind}` }],
+    unseen: [{ partition: 2, reason: expect.stringContaining(`can't see into ${kind}`) }],
   })
 })
 
-test('a clean image passes, but not compressed or cut off', async () => {
-  sh(`${diskScript('disk.img', 'mbr')}; head -c 4M disk.img >cut.img; gzip -1 <cut.img >disk.img.gz`)
+test('a clean image passes, also compressed, but not cut off', async () => {
+  sh(`${diskScript('disk.img', 'mbr')}; head -c 4M disk.img >cut.img; gzip -1 <disk.img >disk.img.gz`)
   expect((await image('disk.img')).ok).toBe(true)
   expect((await image('cut.img')).unseen[0].reason).toContain('cut off')
-  expect(guard('disk.img.gz')).toMatchObject({
-    status: 1,
-    stdout: expect.stringMatching(/gzip[\s\S]*check the staging tree/),
-  })
+  expect(guard('disk.img.gz').status).toBe(0)
 })
 
 test('wrong usage exits 2, and a missing path 1', () => {

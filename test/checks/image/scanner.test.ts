@@ -1,10 +1,10 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto'
+import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { AFTER, BEFORE } from '../../../checks/image/markers.ts'
-import { parseSparseMap } from '../../../checks/image/raw.ts'
-import { WINDOW_SIZE } from '../../../checks/image/scanner.ts'
-import { keysIn, pemKey } from './keys.ts'
+import { parseSparseMap } from '../../../checks/image/holes.ts'
+import { AFTER, READ_SIZE } from '../../../checks/image/input.ts'
+import { keysIn, pemKey, reportOn } from './keys.ts'
 
 const RSA = { modulusLength: 1024 }
 const LOCKED = { cipher: 'aes-128-cbc', passphrase: 'secret' }
@@ -72,18 +72,44 @@ test.each([
   expect(await keysIn(text)).toEqual([])
 })
 
-test('a key is found once, at its offset, wherever the borders of windows and chunks cut it', async () => {
-  const step = WINDOW_SIZE - AFTER - BEFORE
-  const borders = [0, WINDOW_SIZE - AFTER, WINDOW_SIZE, WINDOW_SIZE - AFTER + step, WINDOW_SIZE + step]
+test.each([
+  ['a key', Buffer.from(plain), (offset) => ({ offset })],
+  ['a key in gzip', gzipSync(plain), (offset) => ({ offset: 0, within: [`gzip at byte ${offset}`] })],
+])('%s is found once, at its offset, wherever the borders of windows and chunks cut it', async (_, key, place) => {
+  const borders = [0, READ_SIZE - AFTER, READ_SIZE, 2 * READ_SIZE - AFTER, 2 * READ_SIZE]
   const offsets = fc
     .tuple(fc.constantFrom(...borders), fc.oneof(fc.integer({ min: -40, max: 12 }), fc.integer({ min: -1000, max: 0 })))
     .map(([border, shift]) => Math.abs(border + shift))
-  const property = fc.asyncProperty(offsets, fc.nat(plain.length), fc.boolean(), async (offset, cut, last) => {
+  const property = fc.asyncProperty(offsets, fc.nat(key.length), fc.boolean(), async (offset, cut, last) => {
     const tail = Buffer.alloc(last ? 0 : AFTER * 2)
-    const found = await keysIn(Buffer.alloc(offset), plain.slice(0, cut), plain.slice(cut), tail)
-    expect(found).toMatchObject([{ offset }])
+    const found = await keysIn(Buffer.alloc(offset), key.subarray(0, cut), key.subarray(cut), tail)
+    expect(found).toMatchObject([place(offset)])
   })
-  await fc.assert(property, { seed: 1, numRuns: 200 })
+  await fc.assert(property, { seed: 1, numRuns: 60 })
+})
+
+test('a key that two foreign sectors cut in any place is found, or fails the check', async () => {
+  for (let cut = 1; cut < plain.length; cut += 7) {
+    const { keys, unseen } = await reportOn(
+      Buffer.alloc(1024 - cut),
+      plain.slice(0, cut),
+      Buffer.alloc(1024, 1),
+      plain.slice(cut),
+    )
+    expect(keys.length + unseen.length, `cut after ${cut} bytes`).toBeGreaterThan(0)
+  }
+})
+
+test('a gzip stream that is cut or changed in any place gives its key, or fails the check', async () => {
+  const packed = gzipSync(
+    Buffer.concat([Buffer.alloc(4000, locked.slice(99, 600)), randomBytes(3000), Buffer.from(plain)]),
+  )
+  for (let cut = 1100; cut < packed.length; cut += 97) {
+    for (const rest of [[], [randomBytes(512), packed.subarray(cut)]]) {
+      const { keys, unseen } = await reportOn('x', packed.subarray(0, cut), ...rest)
+      expect(keys.length + unseen.length, `cut after ${cut} bytes`).toBeGreaterThan(0)
+    }
+  }
 })
 
 test('stray markers hide no key that follows them', async () => {

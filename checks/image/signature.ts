@@ -1,0 +1,63 @@
+// What a search can find, and the bytes that give each thing away.
+import type { Key } from './formats.ts'
+import type { Chunks, Input, Stored } from './input.ts'
+
+/** A file in an archive or a file system. */
+export interface Member {
+  name: string
+  start: number
+  size: number
+}
+
+export interface Packing {
+  kind: string
+  /** How it starts, as Latin-1. */
+  head: RegExp
+  /** In the middle of a file, this tells it from chance, and from a program that knows the format. */
+  isReal?(bytes: Buffer): boolean
+  /**
+   * Moves the cursor over the packed bytes, and gives the unpacked ones. A RangeError means that it is damaged.
+   * `size` is what is left of its file, if that is known.
+   */
+  unpack(input: Input, around: { size: number; stored?: Stored }): Chunks
+}
+
+/** `start` counts from the start of the window. */
+export interface Found {
+  start: number
+  key?: Key
+  /** Its own `start` counts from the start of its header. */
+  member?: Member
+  packing?: Packing
+  /** Why this place can't be checked. */
+  reason?: string
+}
+
+export interface Signature {
+  bytes: Buffer
+  /** `at` is where `bytes` lie in the window, and `base` where the window starts in its content. */
+  read(window: Buffer, at: number, base: number): Found | undefined
+}
+
+/** For a header that has `magic` in it, `lead` bytes from its start. */
+export function signature(
+  magic: string,
+  lead: number,
+  read: (header: Buffer, offset: number) => Omit<Found, 'start'> | false | undefined,
+): Signature {
+  return {
+    bytes: Buffer.from(magic, 'latin1'),
+    read(window, at, base) {
+      const start = at - lead
+      try {
+        const found = start >= 0 && read(window.subarray(start), base + start)
+        return found ? { start, ...found } : undefined
+      } catch (error) {
+        if (error instanceof RangeError) return undefined
+        throw error
+      }
+    },
+  }
+}
+
+export const latin1 = (bytes: Buffer, from = 0, length = 64): string => bytes.toString('latin1', from, from + length)
