@@ -2,7 +2,7 @@
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: these are binary formats
 import { constants, createInflateRaw, inflateRawSync } from 'node:zlib'
 import { AFTER, type Chunks, type Input } from './input.ts'
-import { latin1, type Packing, type Signature, signature } from './signature.ts'
+import { base64At, latin1, type Packing, type Signature, signature } from './signature.ts'
 
 /** A stream that is cut off gives what it has. Its caller sees that the size is wrong. */
 const TO_THE_CUT = { finishFlush: constants.Z_SYNC_FLUSH }
@@ -73,6 +73,24 @@ export const GZIP: Packing = {
       checkSize(size, (await input.peek()).subarray(4, 8))
       input.offset += 8
     } while (GZIP.head.test(latin1(await input.peek())))
+  },
+}
+
+/** cloud-init's `gz+b64`. */
+export const GZIP_IN_BASE64: Packing = {
+  kind: 'base64',
+  head: /^H4sI/,
+  isReal: (bytes) => GZIP.isReal?.(Buffer.from(base64At(bytes, 4096).digits, 'base64')) ?? false,
+  async *unpack(input) {
+    for (let rest = ''; ; ) {
+      const { digits, length } = base64At(await input.peek(), AFTER)
+      // The cursor stays before the last part, whose end may be the next words of the text.
+      if (length < AFTER - 8) return yield Buffer.from(rest + digits, 'base64')
+      rest += digits
+      input.offset += length
+      yield Buffer.from(rest.slice(0, rest.length & ~3), 'base64')
+      rest = rest.slice(rest.length & ~3)
+    }
   },
 }
 

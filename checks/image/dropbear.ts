@@ -3,7 +3,7 @@
 import { createECDH, createPrivateKey } from 'node:crypto'
 import { fingerprintOf, sshBlob, sshPublicKey, sshStrings } from '../../runtime/shared/ssh-key.ts'
 import type { Key } from './formats.ts'
-import { type Signature, signature } from './signature.ts'
+import { base64At, type Signature, signature } from './signature.ts'
 
 const EMPTY: Buffer = Buffer.alloc(0)
 const big = (bytes = EMPTY): bigint => BigInt(`0x0${bytes.subarray(0, 2049).toString('hex')}`)
@@ -52,6 +52,24 @@ export const DROPBEAR: Signature[] = [
   ecdsa('nistp384', 'secp384r1'),
   ecdsa('nistp521', 'secp521r1'),
 ]
+
+/** As a script or cloud-init writes one. Its start is that of a line of authorized_keys. */
+export const DROPBEAR_IN_BASE64: Signature[] = [
+  'C3NzaC1lZDI1NTE5',
+  'B3NzaC1yc2E',
+  'B3NzaC1kc3M',
+  'E2VjZHNhLXNoYTIt',
+].map((type) => ({
+  bytes: Buffer.from(`AAAA${type}`),
+  read(window, start) {
+    // OpenSSH's own format has the same numbers in it.
+    if (/BEGIN OPENSSH PRIVATE KEY-+[^-]*$/.test(window.toString('latin1', Math.max(0, start - 1024), start)))
+      return undefined
+    const bytes = Buffer.from(base64At(window.subarray(start), 8192).digits, 'base64')
+    const key = DROPBEAR.map((each) => each.read(bytes, bytes.indexOf(each.bytes), 0)?.key).find(Boolean)
+    return key && { start, key: { ...key, kind: `${key.kind} in base64` } }
+  },
+}))
 
 export const TINYSSH_SIZE = 64
 

@@ -1,6 +1,6 @@
 // Finds every signature in a window. Nearly all of a scan's time is spent here.
-import { GIT_OBJECT, GIT_PACK, GZIP, ZIP } from './deflate.ts'
-import { DROPBEAR } from './dropbear.ts'
+import { GIT_OBJECT, GIT_PACK, GZIP, GZIP_IN_BASE64, ZIP } from './deflate.ts'
+import { DROPBEAR, DROPBEAR_IN_BASE64 } from './dropbear.ts'
 import { MARKERS } from './markers.ts'
 import { MEMBERS } from './members.ts'
 import { OPAQUE } from './opaque.ts'
@@ -18,7 +18,10 @@ const packed = (packing: Packing, magic: string, lead = 0): Signature =>
     (bytes) => packing.head.test(latin1(bytes)) && (packing.isReal?.(bytes) ?? true) && { packing },
   )
 
+const IN_TEXT = packed(GZIP_IN_BASE64, 'H4sI')
+
 const BINARY = [
+  IN_TEXT,
   ...MEMBERS,
   ZIP,
   ...DROPBEAR,
@@ -61,24 +64,54 @@ function partsOf(signatures: Signature[], size: number, stride: number): Parts {
 }
 
 // The markers of keys have 15 bytes or more, and the other signatures 3 or more.
-const WORDS = partsOf(MARKERS, 4, 12)
+const WORDS = partsOf([...MARKERS, ...DROPBEAR_IN_BASE64], 4, 12)
 const PAIRS = partsOf(BINARY, 2, 2)
 
-const IS_PAIR = new Uint8Array(2 ** 16)
-for (const pair of PAIRS.keys()) IS_PAIR[pair] = 1
+/** Gives the index of the next word that is or holds a part, or `end`. */
+type Finder = (words: Int32Array, start: number, end: number) => number
 
-/** Each word has a slot of its own, so that a common one, such as four spaces, can never pass for it. */
-function perfectHash(factor: number): { slots: Int32Array; factor: number } {
-  const words = [...WORDS.keys()]
-  // An empty slot holds a word that belongs in another, which no word that lands there can equal.
-  const slots = new Int32Array(2 ** 12).fill(words[0] as number)
+// Both finders take four steps at once, and keep their tables in constants of a closure. Each makes V8's code a third faster.
+function wordFinder(): Finder {
+  const parts = [...WORDS.keys()]
+  // Each part gets a slot of its own, so that a common word, such as four spaces, can never pass for one.
+  let tried = 0x1e3779b1
+  while (new Set(parts.map((part) => Math.imul(part, tried) >>> 20)).size < parts.length)
+    tried = Math.imul(tried, 0x2c9277b5)
+  const factor = tried
   const slotOf = (word: number): number => Math.imul(word, factor) >>> 20
-  if (new Set(words.map(slotOf)).size < words.length) return perfectHash(Math.imul(factor, 0x2c9277b5))
-  for (const word of words) slots[slotOf(word)] = word
-  return { slots, factor }
+  const slots = new Int32Array(2 ** 12).fill(parts[0] as number)
+  for (const part of parts) slots[slotOf(part)] = part
+  const isPart = (word = 0): boolean => slots[slotOf(word)] === word
+  return (words, start, end) => {
+    let at = start
+    while (
+      at < end - 9 &&
+      !(isPart(words[at]) || isPart(words[at + 3]) || isPart(words[at + 6]) || isPart(words[at + 9]))
+    )
+      at += 12
+    while (at < end && !isPart(words[at])) at += 3
+    return at
+  }
 }
 
-const HASH = perfectHash(0x1e3779b1)
+function pairFinder(): Finder {
+  const isPair = new Uint8Array(2 ** 16)
+  for (const pair of PAIRS.keys()) isPair[pair] = 1
+  const hasPair = (word = 0): number => (isPair[word & 0xffff] as number) | (isPair[word >>> 16] as number)
+  return (words, start, end) => {
+    let at = start
+    while (
+      at < end - 3 &&
+      !(hasPair(words[at]) | hasPair(words[at + 1]) | hasPair(words[at + 2]) | hasPair(words[at + 3]))
+    )
+      at += 4
+    while (at < end && !hasPair(words[at])) at++
+    return at
+  }
+}
+
+const nextWord = wordFinder()
+const nextPair = pairFinder()
 
 /** In order, the signatures that start from `from` up to `to`. `window` starts at a multiple of 4 in its memory. */
 export function search(window: Buffer, base: number, from: number, to: number): Hit[] {
@@ -94,15 +127,20 @@ export function search(window: Buffer, base: number, from: number, to: number): 
   for (let index = nextWord(words, from >> 2, end); index < end; index = nextWord(words, index + 3, end)) {
     check(WORDS, words[index] as number, index * 4)
   }
-  // Each of the others has a zero byte in or near it, so text needs no second pass.
-  if (!window.includes(0)) return hits
-  for (let index = nextPair(words, from >> 2, end); index < end; index = nextPair(words, index + 1, end)) {
-    const word = words[index] as number
-    if (IS_PAIR[word & 0xffff]) check(PAIRS, word & 0xffff, index * 4)
-    if (IS_PAIR[word >>> 16]) check(PAIRS, word >>> 16, index * 4 + 2)
-  }
-  for (let at = from + (-(base + from) & 511); at < to; at += 512) {
-    if (window[at] === 0x78) hits.push({ signature: IN_A_SECTOR, offset: base + at })
+  // Binary formats have a zero byte in or near their signature, so text is spared the slower pass.
+  if (window.includes(0)) {
+    for (let index = nextPair(words, from >> 2, end); index < end; index = nextPair(words, index + 1, end)) {
+      const word = words[index] as number
+      check(PAIRS, word & 0xffff, index * 4)
+      check(PAIRS, word >>> 16, index * 4 + 2)
+    }
+    for (let at = from + (-(base + from) & 511); at < to; at += 512) {
+      if (window[at] === 0x78) hits.push({ signature: IN_A_SECTOR, offset: base + at })
+    }
+  } else {
+    for (let at = window.indexOf(IN_TEXT.bytes, from); at >= 0 && at < to; at = window.indexOf(IN_TEXT.bytes, at + 1)) {
+      hits.push({ signature: IN_TEXT, offset: base + at })
+    }
   }
   return hits.sort((a, b) => a.offset - b.offset)
 }
@@ -110,22 +148,4 @@ export function search(window: Buffer, base: number, from: number, to: number): 
 function holds(window: Buffer, at: number, bytes: Buffer): boolean {
   for (let index = 0; index < bytes.length; index++) if (window[at + index] !== bytes[index]) return false
   return true
-}
-
-function nextWord(words: Int32Array, start: number, end: number): number {
-  const { slots, factor } = HASH
-  for (let index = start; index < end; index += 3) {
-    const word = words[index] as number
-    if (slots[Math.imul(word, factor) >>> 20] === word) return index
-  }
-  return end
-}
-
-function nextPair(words: Int32Array, start: number, end: number): number {
-  const isPair = IS_PAIR
-  for (let index = start; index < end; index++) {
-    const word = words[index] as number
-    if (((isPair[word & 0xffff] as number) | (isPair[word >>> 16] as number)) !== 0) return index
-  }
-  return end
 }

@@ -60,4 +60,10 @@ export function signature(
   }
 }
 
+/** The base64 that `bytes` start with, through line breaks and their escapes, and how much text that is. */
+export function base64At(bytes: Buffer, most: number): { digits: string; length: number } {
+  const [text = ''] = /^(?:[A-Za-z\d+/\s]+|\\{1,8}[nr/])*/.exec(latin1(bytes, 0, most)) ?? []
+  return { digits: text.replace(/\\+[nr]|[\s\\]/g, ''), length: text.length }
+}
+
 export const latin1 = (bytes: Buffer, from = 0, length = 64): string => bytes.toString('latin1', from, from + length)

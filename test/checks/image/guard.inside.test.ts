@@ -37,6 +37,7 @@ beforeAll(() => {
 test.each([
   "-t ed25519 -N ''",
   '-t ed25519 -N secret -a 1',
+  ...[256, 384, 521].map((bits) => `-t ecdsa -b ${bits} -N ''`),
   "-t rsa -b 1024 -m PEM -N ''",
   "-t rsa -b 1024 -m PKCS8 -N ''",
   "-t ecdsa -b 256 -m PEM -N ''",

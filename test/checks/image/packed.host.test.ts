@@ -51,6 +51,8 @@ const FILES = [
     // The inner stream does not shrink, so the outer one holds pieces of it as they are.
     [`gzip <in.cpio >x.gz; tar c x.gz | ${pack}`, ['x.gz', 'etc/key']],
   ]),
+  [`echo 'content: |'; gzip <in.cpio | base64 | sed 's/^/  /'; echo 'path: /a'`, ['base64 at byte 13', 'etc/key']],
+  [`(gzip <in/b | base64; gzip <key | base64) | jq -Rs`, [expect.stringMatching(/^base64 at/)]],
   ['compress <in.tar', ['./etc/key']],
   ['gzip <in.cpio; cat early.cpio', KEY],
   ['xz <key >k.xz; echo k.xz | cpio --quiet -o -H odc', ['k.xz']],
@@ -75,7 +77,7 @@ const FILES = [
 ]
 
 test('a key is found once in each kind of packed file, in a tree and in ext4', async () => {
-  await sh(`mkdir tree\n${FILES.map(([script], n) => `(${script}) >tree/${n}`).join('\n')}
+  await sh(`mkdir tree\n${FILES.map(([script], n) => `( ${script} ) >tree/${n}`).join('\n')}
     mke2fs -q -t ext4 -d tree tree.img 99M`)
   const [tree, image] = [await guard('tree'), await guard('tree.img')]
   expect([...tree.unseen, ...image.unseen]).toEqual([])
@@ -104,8 +106,9 @@ test("Dropbear's and TinySSH's keys are found with their own fingerprints, and t
       grep -o 'SHA256:.*' said
     done
     tinysshd-makekey small/tiny; tinysshd-printkey small/tiny | ssh-keygen -lf - | cut -d' ' -f2
+    mkdir small-text; cp small/tiny/.ed25519.sk small-text; for file in small/*; do [ -d "$file" ] || base64 "$file"; done >small-text/script
     mkdir small-initrd; find small | cpio --quiet -o -H newc | zstd >small-initrd/initrd; mke2fs -q -d small small.img 8M >&2`)
-  for (const path of ['small', 'small-initrd', 'small.img']) {
+  for (const path of ['small', 'small-text', 'small-initrd', 'small.img']) {
     const { findings } = await guard(path)
     expect(findings.map((key) => key.fingerprint).sort()).toEqual(expected.split('\n').sort())
   }
@@ -164,7 +167,7 @@ const SHUT = [
 ]
 
 test('what can not be opened fails the check by name, until it is skipped', async () => {
-  await sh(`mkdir shut\n${SHUT.map(([script], n) => `(${script}) >shut/${n}`).join('\n')}
+  await sh(`mkdir shut\n${SHUT.map(([script], n) => `( ${script} ) >shut/${n}`).join('\n')}
     mkdir one; gzip <in/b >whole; head -c 999 whole >one/cut.gz; mke2fs -q -d one one.img 4M`)
   const { unseen } = await guard('shut')
   for (const [n, [script, reason]] of SHUT.entries()) {
@@ -179,7 +182,7 @@ test.each([
   ['unsquashfs', 'mksquashfs early s -noappend >&2; cat s'],
   ['debugfs', 'mke2fs -qF e 4M >&2; cat e'],
 ])('without %s, the check fails and names it', async (program, script) => {
-  await sh(`(${script}) >needs`)
+  await sh(`( ${script} ) >needs`)
   const hidden = `unshare -m sh -c 'mount --bind /root/key.pub $(command -v ${program}) && exec "$@"' sh`
   expect((await guard('needs', hidden)).unseen).toMatchObject([
     { reason: expect.stringContaining(`${program} is not installed`) },
