@@ -115,7 +115,7 @@ export const ZIP: Signature = signature('K\x03\x04', 1, (header) => {
   const [method, nameSize] = [header.readUInt16LE(8), header.readUInt16LE(26)]
   const name = header.toString('utf8', 30, 30 + Math.min(nameSize, 4096))
   if (!ZIP_MEMBER.head.test(latin1(header)) || header.readUInt8(4) > 63 || method > 99) return undefined
-  if (!/^[^\0-\x1f]{1,4095}$/.test(name)) return undefined
+  if (!/^[^\0-\x08]{1,4095}$/.test(name)) return undefined
   const member = { name, start: zipHeaderSize(header), size: header.readUInt32LE(18) || Infinity }
   if (!(header.readUInt8(6) & 1) && PLAIN_METHODS.includes(method)) return { member }
   const whole = { name, start: 0, size: 1 }

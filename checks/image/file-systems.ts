@@ -1,7 +1,6 @@
 // Asks a file system's own tools where each file lies, so that one in many pieces can be read in order. Nothing is mounted.
 import { resolve } from 'node:path'
-import { createInterface } from 'node:readline'
-import { Readable } from 'node:stream'
+import { StringDecoder } from 'node:string_decoder'
 import { type Disk, readAt } from '../../provision/seed/media/disk.ts'
 import type { FatVolume } from '../../provision/seed/media/fat.ts'
 import type { Volume } from '../../provision/seed/media/layout.ts'
@@ -18,10 +17,9 @@ export interface FileMap {
 
 /** Gives none for a file system that it does not know. */
 export async function filesOn(disk: Disk, volume: Volume): Promise<FileMap[]> {
+  if (volume.fat) return await fatFiles(disk, volume, volume.fat)
   const head = await readAt(disk, volume.offset, 2048)
-  const ext = isExt(head) ? await extFiles(disk, volume, head) : []
-  // Both, because formatting a volume can leave the first sector of what it was before.
-  return volume.fat && ext.length === 0 ? await fatFiles(disk, volume, volume.fat) : ext
+  return isExt(head) ? await extFiles(disk, volume, head) : []
 }
 
 /** The magic of ext2, 3 and 4 is short, so the block size and the revision must fit too. */
@@ -45,16 +43,19 @@ async function extFiles(disk: Disk, volume: Volume, head: Buffer): Promise<FileM
   async function* ask(command: string, inodes: string[]): AsyncIterable<[inode: string, answer: string]> {
     const script = Buffer.from(inodes.map((inode) => `${command} <${inode}>\n`).join(''))
     const output = outputOf('debugfs', ['-f', '-', `${resolve(disk.path)}?offset=${volume.offset}`], [script])
-    let [index, answer] = [-1, '']
-    for await (const line of createInterface(Readable.from(output))) {
-      if (line !== `debugfs: ${command} <${inodes[index + 1]}>`) answer += `${line}\n`
-      else {
-        if (index >= 0) yield [inodes[index] as string, answer]
-        ;[index, answer] = [index + 1, '']
+    const echoOf = (index: number): string => `debugfs: ${command} <${inodes[index]}>\n`
+    const decoder = new StringDecoder()
+    let [index, text] = [0, '']
+    for await (const chunk of output) {
+      text += decoder.write(chunk)
+      // It prints each command, and then the answer.
+      for (let end = text.indexOf(echoOf(index + 1)); end >= 0; end = text.indexOf(echoOf(index + 1))) {
+        yield [inodes[index++] as string, text.slice(0, end)]
+        text = text.slice(end)
       }
     }
-    if (index !== inodes.length - 1) throw new RangeError('debugfs ended early')
-    if (index >= 0) yield [inodes[index] as string, answer]
+    if (index < inodes.length - 1) throw new RangeError('debugfs ended early')
+    if (inodes.length > 0) yield [inodes[index] as string, text]
   }
 
   const names = new Map([['2', '']])
@@ -63,7 +64,7 @@ async function extFiles(disk: Disk, volume: Volume, head: Buffer): Promise<FileM
     const next: string[] = []
     for await (const [folder, listing] of ask('ls -p', folders)) {
       // debugfs exits 0 whatever it meets.
-      if (!listing.startsWith(`/${folder}/`)) throw new RangeError('a folder is damaged')
+      if (!listing.includes(`\n/${folder}/`)) throw new RangeError('a folder is damaged')
       for (const [, inode = '', type, name] of listing.matchAll(
         /^\/([1-9]\d*)\/(04|10)\d+\/-?\d+\/-?\d+\/([^/]*)\/\d*\/$/gm,
       )) {

@@ -43,6 +43,8 @@ export class Input {
     private readonly read: Read,
     /** The cursor, counted from the start of the content. */
     public offset = 0,
+    /** Called for each step through packed bytes. It may throw. */
+    private readonly onStep?: () => void,
   ) {
     this.base = offset
   }
@@ -70,6 +72,7 @@ export class Input {
 
   /** What follows the cursor. */
   async peek(): Promise<Buffer> {
+    this.onStep?.()
     await this.fill()
     return this.window.subarray(this.offset - this.base)
   }

@@ -15,7 +15,7 @@ const packed = (packing: Packing, magic: string, lead = 0): Signature =>
   signature(
     magic,
     lead,
-    (bytes) => packing.head.test(latin1(bytes)) && (packing.isReal?.(bytes) ?? true) && { packing },
+    (bytes, offset) => packing.head.test(latin1(bytes)) && (packing.isReal?.(bytes, offset) ?? true) && { packing },
   )
 
 const IN_TEXT = packed(GZIP_IN_BASE64, 'H4sI')

@@ -14,7 +14,7 @@ export interface Packing {
   /** How it starts, as Latin-1. */
   head: RegExp
   /** In the middle of a file, this tells it from chance, and from a program that knows the format. */
-  isReal?(bytes: Buffer): boolean
+  isReal?(bytes: Buffer, offset?: number): boolean
   /**
    * Moves the cursor over the packed bytes, and gives the unpacked ones. A RangeError means that it is damaged.
    * `size` is what is left of its file, if that is known.

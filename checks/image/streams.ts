@@ -75,16 +75,20 @@ export const ZSTD: Packing = {
     bytes = yield zstdHeaderSize(bytes)
     for (let block = 0; !(block & 1); ) {
       block = bytes.readUIntLE(0, 3)
+      // zstd would take any number of zeros for empty blocks.
+      if (block === 0) throw new RangeError('cut off')
       bytes = yield 3 + ((block & 6) === 2 ? 1 : block >> 3)
     }
     yield checkSize
   }),
-  isReal(bytes) {
+  isReal(bytes, offset = 1) {
     if (bytes[0] === 0x50 || bytes.readUInt8(4) & 0x1b) return false
     const block = bytes.readUIntLE(zstdHeaderSize(bytes), 3)
     // A short block that is not compressed is all of its stream, and the search sees through it.
     if ((block & 6) !== 4) return block >> 3 === ZSTD_BLOCK
     if (block >> 3 > ZSTD_BLOCK) return false
+    // A file starts at a sector, and may go on elsewhere before its first block ends.
+    if (offset % 512 === 0) return true
     const input = bytes.subarray(0, zstdHeaderSize(bytes) + 3 + (block >> 3) + 4 * (block & 1))
     const { stdout, stderr } = spawnSync(requireProgram('zstd'), ['-dc'], { input, env: {} })
     return stdout.length > 0 || /premature end|too much memory/.test(String(stderr))

@@ -53,13 +53,13 @@ const FILES = [
   ]),
   [`echo 'content: |'; gzip <in.cpio | base64 | sed 's/^/  /'; echo 'path: /a'`, ['base64 at byte 13', 'etc/key']],
   [`(gzip <in/b | base64; gzip <key | base64) | jq -Rs`, [expect.stringMatching(/^base64 at/)]],
-  ['compress <in.tar', ['./etc/key']],
+  ['compress -f <in.tar', ['./etc/key']],
   ['gzip <in.cpio; cat early.cpio', KEY],
   ['xz <key >k.xz; echo k.xz | cpio --quiet -o -H odc', ['k.xz']],
   ['cd in; zip -qr - . | cat', KEY],
   ['rm -f z.zip; zip -q z.zip in.tar; cat /bin/true z.zip', ['in.tar', './etc/key']],
   ['rm -f z.zip; zip -q -Z bzip2 z.zip key; cat z.zip', ['key']],
-  ['rm -f z.zip; zip -q -0 z.zip initrd; zstd <z.zip', [expect.stringMatching(/^gzip at/), 'etc/key']],
+  ['rm -f z.zip; zip -q -0 z.zip initrd; zstd <z.zip', ['initrd', expect.stringMatching(/^gzip at/), 'etc/key']],
   [
     `cp -r in deb; mkdir deb/DEBIAN; printf 'Package: a\\nVersion: 1\\nArchitecture: all\\n' >deb/DEBIAN/control
     dpkg-deb -Zxz -b deb a.deb >&2; cat a.deb`,
@@ -159,6 +159,11 @@ test('programs that know these formats pass', async () => {
 const SHUT = [
   ...STREAMS.map((pack) => [`${pack} <in.cpio >whole; head -c -200 whole`, 'damaged, cut off']),
   ['mksquashfs in s -noappend >&2; head -c 310000 s; head -c 999 in/a; tail -c +311000 s', 'squashfs: it is damaged'],
+  ['head -c 4096 in/a; zstd <in/b >whole; head -c 4096 whole; head -c 9M /dev/zero', 'zstd: it is damaged'],
+  [
+    `mke2fs -qF -t ext4 -d in e 4M >&2; debugfs -w -R 'clri etc' e >&2; debugfs -w -R 'sif a block[5] 999999' e >&2; cat e`,
+    "can't list its files",
+  ],
   ['zip -q -P secret - key | cat', 'encrypted zip'],
   ['lzop <key >k.lzo; echo k.lzo | cpio --quiet -o -H newc | gzip', 'lzop'],
   ['xz --lzma2=dict=512MiB,mf=hc3 <key', 'xz'],
@@ -190,10 +195,12 @@ test.each([
 })
 
 test('bombs are refused in flat memory, and the files beside them are still checked', async () => {
-  // 4 TB of zeros each, in a few kilobytes.
+  // 4 TB of zeros each in a few kilobytes, and two million empty streams.
   await sh(`mkdir bombs; head -c 64M /dev/zero | zstd >bomb
     for level in 1 2; do cat $(yes bomb | head -256 || :) | zstd >next; mv next bomb; done
-    for n in 1 2 3 4 5 6 7 8; do cp bomb bombs/$n; done; cp initrd bombs/z`)
+    for n in 1 2 3 4 5 6 7; do cp bomb bombs/$n; done
+    gzip </dev/null >bomb; for level in 1 2 3; do cat $(yes bomb | head -128 || :) >next; mv next bomb; done
+    zstd <bomb >bombs/8; cp initrd bombs/z`)
   const { findings, unseen } = await guard('bombs', '/usr/bin/time -o peak -f %M')
   expect(unseen.map(({ reason }) => /200 times its size/.test(reason))).toEqual(Array(8).fill(true))
   expect(findings).toMatchObject([{ path: 'bombs/z' }])
