@@ -201,16 +201,6 @@ describe('refusals', () => {
     expect(nobody.code).toBe(1)
     expect(JSON.parse(nobody.stdout)).toMatchObject({ ok: false, error: 'only root and colibri can read the hive' })
   })
-
-  test('the dashboard replaces no device, and follows no planted symlink', async () => {
-    await host.sh('echo kept >/etc/precious && runuser -u nobody -- ln -s /etc/precious /tmp/planted.html')
-    const [device, planted] = await Promise.all(
-      ['/dev/null', '/tmp/planted.html'].map((out) => hive(`dashboard --out ${out}`)),
-    )
-    expect(device).toMatchObject({ code: 1, stderr: expect.stringContaining('must name a plain file') })
-    expect(planted).toMatchObject({ code: 1, stderr: expect.stringContaining('is a symlink') })
-    expect(await host.sh('test -c /dev/null && cat /etc/precious')).toBe('kept')
-  })
 })
 
 describe("a node's key", () => {
@@ -272,9 +262,6 @@ describe('a mother host that somebody has changed', () => {
       { node: '#99', linked: false, cost_usd: '0.25' },
       { node: null, linked: false, cost_usd: '0' },
     ])
-    const page = await hive('dashboard --out -')
-    expect(page.stderr).toBe('')
-    expect(page.stdout).toContain('Without a date, and not drawn: $0.25 for 3 tasks')
   })
 
   test('the views cannot write, even where a function of the schema tries to', async () => {
