@@ -26,6 +26,7 @@ import * as keys from './doctor/mother/keys.ts'
 import * as network from './doctor/mother/network.ts'
 import { penalties } from './doctor/mother/penalties.ts'
 import * as programs from './doctor/mother/programs.ts'
+import * as sticks from './doctor/mother/sticks.ts'
 import * as nodeCalls from './doctor/node/calls.ts'
 import * as connection from './doctor/node/connection.ts'
 import { NodeHost } from './doctor/node/context.ts'
@@ -48,6 +49,7 @@ export const MOTHER_CHECKS: Check<MotherHost>[] = [
   disk,
   database.postgresql,
   database.connections,
+  database.replication,
   database.databaseRole,
   database.schema,
   database.capabilities,
@@ -74,6 +76,11 @@ export const MOTHER_CHECKS: Check<MotherHost>[] = [
   keys.keyExpiry,
   keys.keyCopies,
   keys.keyQuota,
+
+  // Is this still the mother that the sticks were told of?
+  database.hiveData,
+  sticks.hostKeys,
+  sticks.seedAddress,
 
   // Real calls, over one login with the test key. They are rolled back.
   motherCalls.maxStartups,

@@ -15,6 +15,8 @@ import { keepSharedKey, newSharedKey } from './keys/private-keys.ts'
 import type { Key, KeyState } from './keys/state.ts'
 import { ageText, currentSharedKey, findKey, keyOfPair, lastUse } from './keys/state.ts'
 import { type KeyStore, withKeyStore } from './keys/store.ts'
+import type { Stick } from './seed/told.ts'
+import { readSticks } from './seed/told.ts'
 
 /** A result, for --json and for a person. */
 interface Outcome {
@@ -77,6 +79,42 @@ async function limit(store: KeyStore, name: string, limits: Limits): Promise<Out
   await store.setLimits(before, limits)
   const key = requireKey(await store.load(), before.fingerprint)
   return { document: documentOf(key), text: () => `${key.name}: ${limitsText(key) || 'no limits'}` }
+}
+
+async function hostKeys(store: KeyStore): Promise<Outcome> {
+  const { offered, sticks } = await readSticks(store.postgres)
+  const document = {
+    host_keys: offered.map(({ offeredAt, ...key }) => ({ ...key, offered_at: offeredAt })),
+    sticks: sticks.map(({ name, address, lastCall, pins, source, lacks, canConnect }) => ({
+      name,
+      address,
+      last_call: lastCall,
+      pins,
+      source,
+      lacks,
+      can_connect: canConnect,
+    })),
+  }
+  const since = (time: Date | null): string =>
+    time ? `for ${ageText(time)}` : `since a time that ${kitCommand('mother')} has not noted yet`
+  const column = (title: string, cell: (stick: Stick) => string): Column => ({ title, cells: sticks.map(cell) })
+  const numbersOf = ({ lacks }: Stick): string =>
+    offered.flatMap(({ fingerprint }, index) => (lacks.includes(fingerprint) ? index + 1 : [])).join(' ')
+  const columns = [
+    column('STICK', ({ name }) => name),
+    column('ADDRESS', ({ address }) => address ?? '?'),
+    column('LAST CALL', ({ lastCall }) => (lastCall ? `${ageText(lastCall)} ago` : 'never')),
+    column('LACKS', (stick) => numbersOf(stick) || 'none'),
+    column(
+      'KNOWN FROM',
+      ({ source }) => ({ reported: 'its own report', seed: 'its seed', presumed: 'the time of its call' })[source],
+    ),
+    column('CAN CONNECT', ({ canConnect }) => (canConnect ? 'yes' : 'NO')),
+  ]
+  const heads = offered.map(
+    ({ fingerprint, type, offeredAt }, index) => `${index + 1}  ${fingerprint} ${type}, offered ${since(offeredAt)}`,
+  )
+  return { document, text: () => [...heads, '', ...table(columns, Infinity)].join('\n') }
 }
 
 class UnknownKey extends Error {}
@@ -154,5 +192,9 @@ subcommand(
     if (!hasLimits(limits)) throw new UsageError('limit needs --expires, --allow-from, --daily-rows or --daily-mib')
     return show((store) => withHostLock(() => limit(store, name, limits)))
   })
+
+subcommand(program, 'host-keys', "show mother's host keys, and which sticks have them", 'host-keys').action(() =>
+  show(hostKeys),
+)
 
 await runCommand(program)

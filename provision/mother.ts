@@ -4,7 +4,7 @@ import { resolve } from 'node:path'
 import { Option } from 'commander'
 import { ACCOUNT, HOME } from '../runtime/shared/names.ts'
 import { runCommand } from './cli/command.ts'
-import { addressOption } from './cli/options.ts'
+import { addressOption, clusterOption } from './cli/options.ts'
 import type { ProvisionFlags } from './cli/provision.ts'
 import { NOTHING_PROVISIONED, provision, provisionCommand, uninstall } from './cli/provision.ts'
 import type { Step } from './engine/step.ts'
@@ -21,9 +21,10 @@ import { peerAuthStep } from './steps/mother/peer-auth.ts'
 import { postgresqlStep } from './steps/mother/postgresql.ts'
 import { sharedKeyStep, testKeyStep } from './steps/mother/private-keys.ts'
 import { motherRegistryStep, motherRuntimeStep, prebuiltStep } from './steps/mother/programs.ts'
+import { replicationStep } from './steps/mother/replication.ts'
 import { proveRoundTrip } from './steps/mother/round-trip.ts'
 import { schemaStep } from './steps/mother/schema.ts'
-import { addressStep, exportedSeedStep } from './steps/mother/seed.ts'
+import { addressStep, exportedSeedStep, hostKeysStep } from './steps/mother/seed.ts'
 import { sshdPolicyStep, sshdStep } from './steps/mother/sshd.ts'
 import { heartbeatStep } from './steps/node/heartbeat.ts'
 import { accountStep } from './steps/shared/account.ts'
@@ -47,6 +48,7 @@ export function motherSteps(postgres: Postgres, { programs, address, seed }: Fla
     sshdStep,
     sshdPolicyStep,
     postgresqlStep(postgres),
+    replicationStep(postgres),
 
     // The account colibri, its role, and the database mother_hive. An adopted database is dumped first.
     accountStep(ACCOUNT, HOME),
@@ -74,6 +76,7 @@ export function motherSteps(postgres: Postgres, { programs, address, seed }: Fla
     testKeyStep,
     otherKeysStep(keys),
     authorizedKeysStep(keys),
+    hostKeysStep(postgres, address),
 
     // Only when a flag asks for it.
     ...(address ? [addressStep(address)] : []),
@@ -86,7 +89,7 @@ async function main(flags: Flags): Promise<void> {
   await withPostgres(flags.cluster, async (postgres) => {
     // A run succeeds only if a registration and a cost report then go through the real sshd.
     if (!flags.uninstall)
-      return provision(motherSteps(postgres, flags), flags, { id: 'round-trip', run: proveRoundTrip })
+      return provision(motherSteps(postgres, flags), flags, { id: 'round-trip', run: () => proveRoundTrip(postgres) })
     // A mother that registers itself has a heartbeat, which would outlive its program.
     const steps = [...motherSteps(postgres), addressStep(''), heartbeatStep]
     return uninstall(steps, flags, 'Remove the bridge from this host? The database and the keys stay.')
@@ -96,7 +99,7 @@ async function main(flags: Flags): Promise<void> {
 const program = provisionCommand('mother', 'Make this host a mother.', '--address mother.example.org --seed /root/seed')
   .option('--seed <DIR>', 'export a seed with the shared key into this folder')
   .addOption(addressOption())
-  .option('--cluster <NAME>', 'the PostgreSQL cluster, such as 15/main, or its port, where there are several')
+  .addOption(clusterOption())
   .option('--programs <DIR>', "install Colibri's prebuilt programs from this folder, such as target/release")
   .addOption(
     new Option(

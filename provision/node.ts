@@ -10,10 +10,10 @@ import { NOTHING_PROVISIONED, provision, provisionCommand, uninstall } from './c
 import type { Step } from './engine/step.ts'
 import { requireRoot } from './host/accounts.ts'
 import { heartbeatStep } from './steps/node/heartbeat.ts'
-import { nodeRegistryStep, nodeRuntimeStep, spoolStep, sshClientStep } from './steps/node/programs.ts'
+import { nodeRegistryStep, nodeRuntimeStep, sshClientStep } from './steps/node/programs.ts'
 import { proveRegistration } from './steps/node/registration.ts'
 import { seedSteps } from './steps/node/seed.ts'
-import { stickSpoolStep } from './steps/node/stick-spool.ts'
+import { spoolStep, stickSpoolStep } from './steps/node/spool.ts'
 import { accountStep } from './steps/shared/account.ts'
 import { mcpHostStep } from './steps/shared/launchers.ts'
 
@@ -25,18 +25,16 @@ interface Flags extends ProvisionFlags {
 export function nodeSteps({ seed }: Flags = {}): Step[] {
   const isRemote = !isMother()
   // An OS image is prepared without a key, and gets one when it boots beside a seed.
-  const seedFiles = Object.values(seedSteps({ seed: seed && resolve(seed), keyOptional: !seed }))
+  const { key, config, knownHosts } = seedSteps({ seed: seed && resolve(seed), keyOptional: !seed })
   return [
     accountStep(ACCOUNT, HOME),
-    // The seed's three files go to /var/db/colibri/.ssh.
-    ...(isRemote ? [sshClientStep, ...seedFiles] : []),
+    spoolStep,
+    // The seed's three files go to /var/db/colibri/.ssh. Where /var is in memory, a folder of the seed is mounted for the spool.
+    ...(isRemote ? [sshClientStep, key, config, stickSpoolStep(), knownHosts] : []),
     // The programs, under /usr/local. Root owns them all.
     nodeRuntimeStep,
     mcpHostStep,
     ...(isRemote ? [nodeRegistryStep] : []),
-    spoolStep,
-    // Only where /var is in memory: a folder of the seed partition is mounted for the spool.
-    ...(isRemote ? [stickSpoolStep()] : []),
     // A systemd timer, an init script, or rc.d and cron.
     heartbeatStep,
   ]

@@ -17,17 +17,21 @@ const LAYERS = [
   'provision/sshd provision/postgres provision/build',
   'provision/keys provision/seed/media',
   'provision/seed',
+  'provision/backup',
   'provision/steps/shared',
   'provision/steps/mother provision/steps/node provision/steps/gateway',
+  'provision/steps/restore',
   'provision/cli',
   'provision/*',
+  'provision/restore.ts',
   'checks/doctor checks/image checks/hive',
   'checks/doctor/mother checks/doctor/node',
   'checks/*',
 ].map((line) => line.split(' '))
 
 function placeOf(file) {
-  const holds = (folder) => (folder.endsWith('*') ? `${dirname(file)}/*` === folder : file.startsWith(`${folder}/`))
+  const holds = (folder) =>
+    folder.endsWith('*') ? `${dirname(file)}/*` === folder : `${file}/`.startsWith(`${folder}/`)
   const [folder] = LAYERS.flat()
     .filter(holds)
     .sort((a, b) => b.length - a.length)

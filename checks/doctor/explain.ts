@@ -34,10 +34,14 @@ export const SYMPTOMS: Symptom[] = [
   },
   {
     text: /could not resolve|name or service not known|no route to host|unreachable/i,
-    mother: 'tailscale',
+    mother: 'tailscale seed-address',
     node: 'ssh-config tailscale reachable',
   },
-  { text: /host key|identification has changed/i, mother: 'tailscale-ssh', node: 'tailscale tailscale-ssh host-key' },
+  {
+    text: /host key|identification has changed/i,
+    mother: 'tailscale-ssh host-keys',
+    node: 'tailscale tailscale-ssh host-key',
+  },
   { text: /tailscale|tailnet/i, mother: 'tailscale tailscale-ssh', node: 'tailscale tailscale-ssh' },
   {
     text: /kex_exchange_identification|connection (reset|closed)|maxstartups|not allowed at this time|penalt|fail2ban/i,
@@ -64,11 +68,11 @@ export const SYMPTOMS: Symptom[] = [
   { text: /too many (clients|connections)|connection slots|53300/i, mother: 'connections' },
   { text: /no space left|disk (is )?full|could not extend file/i, mother: 'disk' },
   { text: /daily quota/i, mother: 'key-quota' },
-  { text: /read-only transaction|during recovery/i, mother: 'read-only' },
+  { text: /read-only transaction|during recovery|standby/i, mother: 'read-only' },
   { text: /PostgreSQL.* is down|\.s\.PGSQL|database system is|bridge\.json/i, mother: 'disk postgresql bridge-config' },
   {
     text: /\bhangs?\b|\bhanging\b|no (response|answer)/i,
-    mother: 'mcp-host hosted-servers query ssh-login allowlist',
+    mother: 'replication mcp-host hosted-servers query ssh-login allowlist',
     node: 'reachable multiplexing',
   },
   {

@@ -2,6 +2,7 @@ import type pg from 'pg'
 import { Obstacle } from '../../provision/engine/obstacle.ts'
 import { findAccount } from '../../provision/host/accounts.ts'
 import { askTheDoctor, kitCommand } from '../../provision/host/kit.ts'
+import { isSchemaBehind } from '../../provision/postgres/admin.ts'
 import { connect } from '../../provision/postgres/connect.ts'
 import { readBridgeConfig } from '../../runtime/bridge/config.ts'
 import { type Database, readOnly } from '../../runtime/hive/reading.ts'
@@ -10,22 +11,19 @@ import { ACCOUNT, DATABASE } from '../../runtime/shared/names.ts'
 import { isRoot } from '../../runtime/shared/system.ts'
 import { printable } from '../../runtime/shared/text.ts'
 
-/** No such table, column or function. */
-const SCHEMA_BEHIND = ['42P01', '42703', '42883']
-
 /** Runs `work` on a read-only snapshot, as the hive's own role. Root stays root, to write the dashboard where it is told to. */
 export async function readHive<Result>(work: (database: Database) => Promise<Result>): Promise<Result> {
   const database = await connectAsAccount()
   try {
     return await readOnly(database, () => work(database))
   } catch (error) {
-    const state = codeOf(error)
-    if (!state) throw error
+    if (!codeOf(error)) throw error
     const problem = `could not read the hive: ${printable(messageOf(error))}`
-    const behind = SCHEMA_BEHIND.includes(state)
     throw new Obstacle(
       problem,
-      behind ? { advice: 'Bring the schema up to date:', command: kitCommand('mother') } : askTheDoctor(),
+      isSchemaBehind(error)
+        ? { advice: 'Bring the schema up to date:', command: kitCommand('mother') }
+        : askTheDoctor(),
     )
   } finally {
     await database.end()

@@ -7,6 +7,8 @@ const SCRIPTS: Record<string, string> = {
   mother: 'Make this host a mother',
   seed: 'Write a seed',
   keys: 'Manage node keys',
+  backup: 'Write all that makes this mother to one file',
+  restore: 'Make this host the mother of a backup',
   node: 'Join this host to the hive',
   gateway: 'Install the gateway as a service',
   doctor: 'Find and fix what is broken',

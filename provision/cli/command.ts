@@ -37,11 +37,16 @@ export function subcommand(parent: Command, usage: string, description: string, 
     .addHelpText('after', `\nExample:\n  ${kitCommand(parent.name())} ${example}`)
 }
 
+let hasStarted = false
+
 /**
  * Parses the command line, runs the action, and turns whatever it throws into a message and an exit code.
  * `emptyResult` is what a --json document holds beside `ok` and `error` when the command fails before it has a result.
  */
 export async function runCommand(program: Command, emptyResult: object = {}): Promise<void> {
+  // A command that runs may import another script, for its list of steps.
+  if (hasStarted) return
+  hasStarted = true
   // The project's .npmrc loads tsx through this variable, which would break every Node that we start elsewhere.
   delete process.env.NODE_OPTIONS
   if (process.env.NO_COLOR) chalk.level = chalkStderr.level = 0

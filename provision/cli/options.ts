@@ -6,6 +6,12 @@ import { parseAddress } from '../seed/address.ts'
 export const jsonOption = (): Option => new Option('--json', 'print one JSON document and nothing else')
 export const yesOption = (): Option => new Option('--yes', 'answer yes to every question')
 
+export const checkOption = (): Option =>
+  new Option('--check', 'print what would change, and change nothing (exit 3 if anything would)')
+
+export const clusterOption = (): Option =>
+  new Option('--cluster <NAME>', 'the PostgreSQL cluster, such as 15/main, or its port, where there are several')
+
 export const expiresOption = (): Option =>
   new Option('--expires <WHEN>', 'end the key after 12h, 30d, 8w or 1y, on YYYY-MM-DD[THH:MM] in local time, or never')
 

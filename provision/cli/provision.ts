@@ -9,7 +9,7 @@ import { removalOf } from '../engine/step.ts'
 import { withHostLock } from '../host/lock.ts'
 import { requireSupportedSystem } from '../host/system.ts'
 import { command, confirmer, EXIT, printJson } from './command.ts'
-import { jsonOption, yesOption } from './options.ts'
+import { checkOption, jsonOption, yesOption } from './options.ts'
 
 export interface ProvisionFlags {
   check?: boolean
@@ -20,7 +20,7 @@ export interface ProvisionFlags {
 
 export function provisionCommand(name: string, description: string, example: string): Command {
   return command(name, `${description} Running it again changes only what differs.`, example)
-    .option('--check', 'print what would change, and change nothing (exit 3 if anything would)')
+    .addOption(checkOption())
     .addOption(jsonOption())
     .addOption(yesOption())
 }

@@ -1,3 +1,5 @@
+import { NotYet } from './obstacle.ts'
+
 /** One difference between the host and how it should be, with the way to close it. */
 export interface Change {
   summary: string
@@ -40,3 +42,18 @@ export function removalOf(steps: Step[]): Step[] {
 
 /** Returns only if the operator agrees. */
 export type Confirm = (question: string) => Promise<void>
+
+/** For steps that are not even inspected until `first` has nothing left to change. */
+export function followedBy(first: Step, later: Step[]): Step[] {
+  let isDone = false
+  const inspect = async (): Promise<Inspection> => {
+    const inspection = await first.inspect()
+    isDone = inspection.changes.length === 0
+    return inspection
+  }
+  const waiting = (step: Step): Step => ({
+    ...step,
+    inspect: () => (isDone ? step.inspect() : Promise.reject(new NotYet(`it comes after ${first.id}`))),
+  })
+  return [{ ...first, inspect }, ...later.map(waiting)]
+}

@@ -1,7 +1,6 @@
 // Where keys are stored: the table hive_keys, root's ledger, and authorized_keys. Each has enough to put another right.
 // Only this file changes them. Whoever changes keys holds the host's lock.
 
-import { codeOf } from '../../runtime/shared/errors.ts'
 import { ACCOUNT, AUTHORIZED_KEYS, SSH_DIR } from '../../runtime/shared/names.ts'
 import { listed } from '../../runtime/shared/text.ts'
 import { fileChanges, removalChanges } from '../engine/file-changes.ts'
@@ -20,7 +19,7 @@ import { appendLines } from '../formats/lines.ts'
 import { requireRoot } from '../host/accounts.ts'
 import { askTheDoctor, kitCommand } from '../host/kit.ts'
 import { backUp, recall, remember } from '../host/state.ts'
-import { type Postgres, withPostgres } from '../postgres/admin.ts'
+import { isSchemaBehind, onlyOnPrimary, type Postgres, withPostgres } from '../postgres/admin.ts'
 import { configuredCluster } from '../postgres/cluster.ts'
 import { keySources } from '../sshd/key-sources.ts'
 import { localEndpoint } from '../sshd/settings.ts'
@@ -47,8 +46,6 @@ const ADOPTED_LINES = 'adopted authorized_keys lines'
 /** Our lines as --uninstall found them, with the restrictions that the operator had added. */
 const PARKED_LINES = 'uninstalled authorized_keys lines'
 
-const NO_SUCH_COLUMN = '42703'
-
 /** A row of hive_nodes, as much as matters for giving its name to a key. */
 export interface NodeRow {
   type: string | null
@@ -56,7 +53,7 @@ export interface NodeRow {
 }
 
 export class KeyStore {
-  private readonly postgres: Postgres
+  readonly postgres: Postgres
 
   constructor(postgres: Postgres) {
     this.postgres = postgres
@@ -64,6 +61,10 @@ export class KeyStore {
 
   async hasTable(): Promise<boolean> {
     return (await this.postgres.rows("SELECT FROM pg_class WHERE oid = to_regclass('hive_keys')")).length > 0
+  }
+
+  async requirePrimary(): Promise<void> {
+    if (await this.postgres.isStandby()) throw onlyOnPrimary()
   }
 
   /** Enough to list keys and to choose one. It needs no sshd. */
@@ -90,6 +91,7 @@ export class KeyStore {
    * next run finishes what a killed one began.
    */
   async changes(edits: KeyRecord[] = []): Promise<{ changes: Change[]; state: KeyState }> {
+    if (edits.length > 0) await this.requirePrimary()
     const found = await this.loadAll()
     const state = edits.length > 0 ? keyState({ ...found, ledger: [...found.keys, ...edits] }) : found
     const { keys, lines, testKey } = state
@@ -118,7 +120,8 @@ export class KeyStore {
       if (linesOf(path).some(isOwn)) changes.push(...(await keyFileChanges(path, withGrants(linesOf(path), [], isOwn))))
     }
 
-    const stale = keys.filter((key) => !isUpToDate(key.row, key))
+    // A standby gets its rows from the primary.
+    const stale = (await this.postgres.isStandby()) ? [] : keys.filter((key) => !isUpToDate(key.row, key))
     if (stale.length > 0)
       changes.push({ summary: `record in hive_keys: ${namesOf(stale)}`, apply: () => this.writeRows(stale) })
     if (recall(PARKED_LINES))
@@ -169,8 +172,7 @@ export class KeyStore {
   }
 
   private async rows(): Promise<KeyRecord[]> {
-    if (!(await this.hasTable())) return []
-    const rows = await this.postgres.rows<{ entry: Entry & { last_used_at: string | null } }>(
+    const rows = await this.postgres.rowsIfThere<{ entry: Entry & { last_used_at: string | null } }>(
       'SELECT to_json(hive_keys) AS entry FROM hive_keys ORDER BY created_at, name',
     )
     return rows.map(({ entry }) => ({ ...fromEntry(entry), lastUsedAt: dateOf(entry.last_used_at) }))
@@ -209,7 +211,7 @@ export async function withKeyStore<Result>(
       return await work(store)
     })
   } catch (error) {
-    if (codeOf(error) === NO_SUCH_COLUMN)
+    if (isSchemaBehind(error))
       throw new Obstacle('the schema is behind', {
         advice: 'This brings it up to date, and finishes the change:',
         command: kitCommand('mother'),

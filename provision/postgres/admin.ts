@@ -2,6 +2,7 @@ import type pg from 'pg'
 import type { BridgeConfig } from '../../runtime/bridge/config.ts'
 import { codeOf, messageOf } from '../../runtime/shared/errors.ts'
 import { DATABASE } from '../../runtime/shared/names.ts'
+import { commandLine, quote } from '../../runtime/shared/text.ts'
 import { fact } from '../engine/facts.ts'
 import { NotYet, Obstacle } from '../engine/obstacle.ts'
 import { findAccount } from '../host/accounts.ts'
@@ -11,6 +12,13 @@ import { connect, type Login } from './connect.ts'
 
 const NOT_LISTENING = ['ENOENT', 'ECONNREFUSED']
 const NO_SUCH_DATABASE = '3D000'
+const READ_ONLY = '25006'
+
+/** No such table, column or function. */
+export const isSchemaBehind = (error: unknown): boolean => ['42P01', '42703', '42883'].includes(codeOf(error) ?? '')
+
+export const onlyOnPrimary = (): Obstacle =>
+  new Obstacle("this host's database is a standby, and takes no changes", { advice: 'Run this on the primary first.' })
 
 /** What a running server says of itself. */
 export interface ServerInfo extends BridgeConfig {
@@ -44,6 +52,11 @@ export class Postgres {
     return (await this.running())?.server
   }
 
+  /** A standby follows another server, and takes no writes. */
+  readonly isStandby = fact(async (): Promise<boolean> => {
+    return (await this.rows('SELECT WHERE pg_is_in_recovery()', [], 'postgres')).length > 0
+  })
+
   /** Gives no rows where the cluster or the database is missing, so that a bare host is inspected like an empty one. */
   async rows<Row extends object>(sql: string, values: unknown[] = [], database = DATABASE): Promise<Row[]> {
     if (!(await this.running())) return []
@@ -55,6 +68,11 @@ export class Postgres {
     }
   }
 
+  /** Gives no rows either where a table is missing. */
+  rowsIfThere<Row extends object>(sql: string, values: unknown[] = []): Promise<Row[]> {
+    return this.rows<Row>(sql, values).catch((error) => (isSchemaBehind(error) ? [] : Promise.reject(error)))
+  }
+
   /** Lends the connection to one user at a time. */
   async use<Result>(work: (client: pg.Client, login: Login) => Promise<Result>, database = DATABASE): Promise<Result> {
     const running = await this.running()
@@ -62,7 +80,9 @@ export class Postgres {
     const login = { ...running.login, database }
     const turn = this.lastUse.then(async () => work(await this.client(login), login))
     this.lastUse = turn.catch(() => {})
-    return turn
+    return turn.catch(async (error) => {
+      throw codeOf(error) === READ_ONLY && (await this.isStandby()) ? onlyOnPrimary() : error
+    })
   }
 
   transaction<Result>(work: (client: pg.Client) => Promise<Result>): Promise<Result> {
@@ -174,4 +194,14 @@ export async function withPostgres<Result>(
   } finally {
     await postgres.close()
   }
+}
+
+/** A command for the operator to paste, which runs each statement as the superuser. */
+export async function psqlCommand(postgres: Postgres, ...statements: string[]): Promise<string> {
+  const { socketDir, port } = (await postgres.server()) as ServerInfo
+  // In double quotes, which read better inside su's single ones. No statement holds one of those, or a dollar sign.
+  const psql = [commandLine('psql', '-h', socketDir, '-p', `${port}`), ...statements.map((sql) => `-c "${sql}"`)].join(
+    ' ',
+  )
+  return process.env.PGUSER ? `${psql} -d postgres` : `su - postgres -c ${quote(psql)}`
 }

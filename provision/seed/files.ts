@@ -35,12 +35,20 @@ export const seedText = (file: Buffer | undefined): string => (file ? decodeText
 
 /** `existing` is what the seed holds now, whose other hosts stay. */
 export function seedContents(key: KeyPair, mother: MotherIdentity, existing: SeedFiles = {}): SeedContents {
+  return { key: key.privateKey, ...pinnedFiles(key.publicKey, mother, existing) }
+}
+
+/** The two that say where mother is, and how it is known. */
+export function pinnedFiles(
+  key: PublicKey | undefined,
+  mother: MotherIdentity,
+  existing: SeedFiles,
+): Omit<SeedContents, 'key'> {
   // In the ControlPath, so that a connection made with another key, or under other pins, is never reused.
-  const keys = JSON.stringify([key.publicKey.base64, ...mother.hostKeys.map(({ base64 }) => base64)])
+  const keys = JSON.stringify([key?.base64, ...mother.hostKeys.map(({ base64 }) => base64)])
   const keyTag = createHash('sha256').update(keys).digest('hex').slice(0, 8)
   const block = template('ssh-config', { address: mother.host, port: mother.port, keyTag })
   return {
-    key: key.privateKey,
     config: withMotherBlock(seedText(existing.config), block),
     knownHosts: withMotherKeys(seedText(existing.knownHosts), mother.hostKeys),
   }

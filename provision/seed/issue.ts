@@ -12,12 +12,13 @@ import type { KeyState } from '../keys/state.ts'
 import { findKey } from '../keys/state.ts'
 import type { KeyStore } from '../keys/store.ts'
 import { hostKeys } from '../sshd/settings.ts'
-import { thisMother } from './address.ts'
+import { movingNote, thisMother } from './address.ts'
 import type { KeyChoice } from './choose-key.ts'
 import { chooseKey } from './choose-key.ts'
 import type { MotherIdentity, SeedFiles } from './files.ts'
 import { confirmErasing, currentSeed, readSeed, seedContents, seedText, writeSeed } from './files.ts'
 import type { Medium } from './media/medium.ts'
+import { seedNoteChanges } from './told.ts'
 
 export interface SeedRequest {
   node?: string
@@ -33,6 +34,7 @@ export async function issueSeed(
   request: SeedRequest,
   confirm: Confirm,
 ): Promise<string[]> {
+  await store.requirePrimary()
   const asked = new Set<string>()
   const decide = async (): Promise<{ state: KeyState; seed: SeedFiles; choice: KeyChoice }> => {
     const [state, seed] = [await store.load(), await currentSeed(medium)]
@@ -59,6 +61,7 @@ export async function issueSeed(
     await authorize(store, choice, limits).catch((error) => {
       throw new Error(`The seed is written, but its key may not be authorized yet. Run this again: ${messageOf(error)}`)
     })
+    for (const { apply } of await seedNoteChanges(store.postgres, choice.pair.publicKey, mother)) await apply()
     return report(place, choice, mother, limits)
   })
 }
@@ -95,5 +98,6 @@ function report(place: string, choice: KeyChoice, mother: MotherIdentity, limits
     ...(leftLive
       ? [`The replaced key is still live. If no stick has it: ${kitCommand('keys', 'revoke', held.name)}`]
       : []),
+    ...[movingNote(mother)].flatMap((note) => (note ? `Note: ${note}` : [])),
   ]
 }

@@ -82,10 +82,15 @@ export async function outerPort(): Promise<number> {
 }
 
 /** Taken from the private halves, as sshd does: a .pub beside one may be stale. */
-export const hostKeys = fact(async (): Promise<PublicKey[]> => {
+export const hostKeyFiles = fact(async (): Promise<{ path: string; key: PublicKey }[]> => {
   const paths = (await localSshdSettings()).get('hostkey') ?? []
   const derived = await Promise.all(paths.map((path) => look`ssh-keygen -y -P '' -f ${path}`))
-  const keys = derived.flatMap(({ stdout }) => parsePublicKey(stdout) ?? [])
-  if (keys.length === 0) throw new Obstacle('sshd has no host key that can be read', { command: 'ssh-keygen -A' })
-  return keys
+  const files = paths.flatMap((path, index) => {
+    const key = parsePublicKey(derived[index]?.stdout ?? '')
+    return key ? { path, key } : []
+  })
+  if (files.length === 0) throw new Obstacle('sshd has no host key that can be read', { command: 'ssh-keygen -A' })
+  return files
 })
+
+export const hostKeys = async (): Promise<PublicKey[]> => (await hostKeyFiles()).map(({ key }) => key)

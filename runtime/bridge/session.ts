@@ -1,11 +1,13 @@
 // Ends a session whose key is shut out, or has too many. Before Node starts, templates/bin/colibri-mcp-ssh has given the
 // session one of its caller's slots: a file that holds its pid.
+
 import { constants, rmSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { RPC, RpcError, type Unavailable } from '../shared/errors.ts'
 import { namesIn, readText } from '../shared/files.ts'
+import { isRunning } from '../shared/process.ts'
 import { lineRevision } from './admission.ts'
 import type { Caller } from './caller.ts'
 import type { HiveDatabase } from './database.ts'
@@ -66,11 +68,3 @@ function freeAtExit(slot: string): void {
 }
 
 const pidIn = (slot: string): number => Number.parseInt(readText(slot) ?? '', 10)
-
-function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0)
-  } catch {
-    return false
-  }
-}

@@ -1,16 +1,19 @@
 // What `colibri-mcp` does beside serving MCP. Each command returns whether it succeeded.
 
+import { statSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { HiveDatabase } from '../bridge/database.ts'
 import { messageOf } from '../shared/errors.ts'
 import { isInMemory } from '../shared/mounts.ts'
-import { ACCOUNT } from '../shared/names.ts'
+import { ACCOUNT, KNOWN_HOSTS } from '../shared/names.ts'
 import { isMother } from '../shared/system.ts'
 import { printable } from '../shared/text.ts'
 import type { RetryLimits } from './failure.ts'
 import { CallFailure } from './failure.ts'
 import { type Mother, type Registered, reachMother } from './mother.ts'
+import { lastingPins } from './pins.ts'
 import { machineId } from './probe/machine-id.ts'
+import type { NodeDescription } from './probe/node.ts'
 import { describeNode, nodeHostname } from './probe/node.ts'
 import { type Delivery, deliver, takeInReports } from './reports.ts'
 import { spools } from './spool.ts'
@@ -44,9 +47,23 @@ function motherFor({ database, wait }: Settings, usual: RetryLimits, options: { 
   return reachMother(database, { ...(wait === undefined ? usual : { down: wait, busy: wait }), onRetry }, options)
 }
 
+async function describe(): Promise<NodeDescription> {
+  const [node, pins] = await Promise.all([describeNode(), isMother() ? undefined : lastingPins()])
+  Object.assign(node.hw_profile.colibri, { mother_host_keys: pins })
+  return node
+}
+
 async function registerWith(mother: Mother): Promise<Registered> {
   if (!isMother()) requireKey()
-  const node = await describeNode()
+  const pinsVersion = (): number | undefined =>
+    isMother() ? 0 : statSync(KNOWN_HOSTS, { throwIfNoEntry: false })?.mtimeMs
+  const before = pinsVersion()
+  const registered = await send(mother, await describe())
+  // ssh has learned of another host key on the way, and mother is waiting to hear that.
+  return pinsVersion() === before ? registered : send(mother, await describe())
+}
+
+function send(mother: Mother, node: NodeDescription): Promise<Registered> {
   return mother.register(node).catch((error) => {
     const { colibri, ...others } = node.hw_profile
     if (!(error instanceof CallFailure && error.kind === 'invalid') || Object.keys(others).length === 0) throw error
@@ -136,7 +153,7 @@ async function flush(settings: Settings): Promise<boolean> {
 }
 
 async function probe(): Promise<boolean> {
-  console.log(JSON.stringify(await describeNode(), null, 2))
+  console.log(JSON.stringify(await describe(), null, 2))
   return true
 }
 

@@ -24,10 +24,11 @@ export interface Mother {
 
 /**
  * `lasting` lets ssh leave a connection for later calls. A heartbeat must not: it would hold memory on mother, and an
- * agent that shared it would be cut off when the service manager clears up after the heartbeat.
+ * agent that shared it would be cut off when the service manager clears up after the heartbeat. Nor does it use
+ * one that is there, because only a new connection learns of new host keys.
  */
 export function reachMother(database: HiveDatabase, limits: RetryLimits, { lasting }: { lasting: boolean }): Mother {
-  const once = isMother() ? onThisHost(database) : overSsh(lasting ? [] : ['-o', 'ControlMaster=no'])
+  const once = isMother() ? onThisHost(database) : overSsh(lasting ? [] : ['-o', 'ControlPath=none'])
   return {
     register: (node) => withRetries(limits, () => once.register(node)),
     report: (reports) => withRetries(limits, () => once.report(withAges(reports))),

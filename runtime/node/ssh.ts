@@ -30,6 +30,8 @@ const AMENDMENTS: [shown: RegExp, ...options: string[]][] = [
   [/^serveraliveinterval 0$/im, 'ServerAliveInterval=2', 'ServerAliveCountMax=3'],
   // Otherwise the entry's accept-new would override the seed's pins.
   [/^stricthostkeychecking (true|yes)$/im, 'StrictHostKeyChecking=yes'],
+  // The seeds of release 0.1.0 turn it off, and could not follow mother to a new host key.
+  [/^updatehostkeys (false|no)$/im, 'UpdateHostKeys=yes'],
 ]
 
 export function leadsToMother({ command, args }: ServerEntry): boolean {

@@ -36,6 +36,15 @@ export function signalGroup(child: ChildProcess | undefined, signal: NodeJS.Sign
   if (child?.pid && child.exitCode === null && child.signalCode === null) trySignal(-child.pid, signal)
 }
 
+/** False also for one of another account's. */
+export function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0)
+  } catch {
+    return false
+  }
+}
+
 function trySignal(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal)

@@ -7,6 +7,7 @@ import { forcedCommandStep } from '../../../provision/steps/shared/launchers.ts'
 import {
   requireRatedNode,
   requireStoredReport,
+  requireTryLater,
   SAMPLE_REGISTRATION,
   SAMPLE_REPORT,
 } from '../../../provision/steps/shared/samples.ts'
@@ -135,13 +136,17 @@ export const roundTrip: Check<MotherHost> = {
   id: 'round-trip',
   group: 'Calls',
   title: 'a registration and a cost report go through sshd',
-  needs: ['capabilities', 'read-only', 'bridge-config', 'ssh-login'],
+  needs: ['capabilities', 'replication', 'read-only', 'bridge-config', 'ssh-login'],
   unless: ['node-register', 'allowlist'],
   async run(host) {
     const wrapper = await inspectWrapper()
     // Only our own wrapper rolls the samples back.
     if (wrapper.status === 'fail') return wrapper
     const call = await host.login()
+    if (await host.postgres.isStandby()) {
+      await requireTryLater(call)
+      return { status: 'pass', summary: 'over SSH, the standby answers "try later"' }
+    }
     const [registration, report] = await Promise.all([
       call('node_register', SAMPLE_REGISTRATION),
       call('report-task-cost', SAMPLE_REPORT),

@@ -7,11 +7,11 @@ import { KeyStore } from '../../../provision/keys/store.ts'
 import type { ServerInfo } from '../../../provision/postgres/admin.ts'
 import { Postgres } from '../../../provision/postgres/admin.ts'
 import { connect } from '../../../provision/postgres/connect.ts'
+import { readSticks } from '../../../provision/seed/told.ts'
 import type { Call } from '../../../provision/sshd/client.ts'
 import { withTestKey } from '../../../provision/steps/mother/round-trip.ts'
 import { ACCOUNT, DATABASE } from '../../../runtime/shared/names.ts'
 import type { Output } from '../../../runtime/shared/process.ts'
-import { commandLine, quote } from '../../../runtime/shared/text.ts'
 import { ALL_CHECKS_MS, Context, TOOL_LIST_MS } from '../context.ts'
 
 /** What the hive's account sees when it connects as the bridge does. */
@@ -28,6 +28,8 @@ export class MotherHost extends Context {
   readonly keyStore = new KeyStore(this.postgres)
 
   readonly keys = fact((): Promise<KeyState> => this.keyStore.loadAll())
+
+  readonly sticks = fact(() => readSticks(this.postgres))
 
   readonly toolsOf = fact(
     (program: string): Promise<Output> => this.run([program, 'tools'], { timeoutMs: TOOL_LIST_MS }),
@@ -69,17 +71,6 @@ export class MotherHost extends Context {
   override cleanUp(): Promise<void> {
     this.afterwards(() => this.postgres.close())
     return super.cleanUp()
-  }
-
-  /** A command that runs each statement as the superuser. */
-  async psqlCommand(...statements: string[]): Promise<string> {
-    const { socketDir, port } = await this.server()
-    // In double quotes, which read better inside su's single ones. No statement holds a quote or a dollar sign.
-    const psql = [
-      commandLine('psql', '-h', socketDir, '-p', `${port}`),
-      ...statements.map((sql) => `-c "${sql}"`),
-    ].join(' ')
-    return process.env.PGUSER ? `${psql} -d postgres` : `su - postgres -c ${quote(psql)}`
   }
 
   private async server(): Promise<ServerInfo> {

@@ -1,12 +1,15 @@
 // Mother's database: the server, the role, the schema, and the way in.
 
 import { Obstacle } from '../../../provision/engine/obstacle.ts'
+import { kitCommand } from '../../../provision/host/kit.ts'
 import { system } from '../../../provision/host/system.ts'
+import { psqlCommand } from '../../../provision/postgres/admin.ts'
 import { capabilitiesStep } from '../../../provision/steps/mother/capabilities.ts'
 import { databaseStep, roleStep } from '../../../provision/steps/mother/database.ts'
 import { grantsStep } from '../../../provision/steps/mother/grants.ts'
 import { hbaError, peerAuthStep } from '../../../provision/steps/mother/peer-auth.ts'
 import { postgresqlStep } from '../../../provision/steps/mother/postgresql.ts'
+import { replicationStep } from '../../../provision/steps/mother/replication.ts'
 import { schemaStep } from '../../../provision/steps/mother/schema.ts'
 import { codeOf, messageOf } from '../../../runtime/shared/errors.ts'
 import { ACCOUNT, DATABASE } from '../../../runtime/shared/names.ts'
@@ -97,16 +100,29 @@ export const connections: Check<MotherHost> = {
       ...(idle
         ? {
             advice: 'Stop the program that holds them. To end the idle sessions of the role that holds the most:',
-            command: await host.psqlCommand(
+            command: await psqlCommand(
+              host.postgres,
               `SELECT count(pg_terminate_backend(pid, 1000)) FROM unnest(ARRAY[${idle}]) AS pid`,
             ),
           }
         : {
             advice: `All are busy. If that lasts, raise the limit${raise ? '' : ', which holds from the next restart'}:`,
-            command: await host.psqlCommand(raise ?? `ALTER SYSTEM SET max_connections = ${2 * (allowed + OWN_SLOTS)}`),
+            command: await psqlCommand(
+              host.postgres,
+              raise ?? `ALTER SYSTEM SET max_connections = ${2 * (allowed + OWN_SLOTS)}`,
+            ),
           }),
     }
   },
+}
+
+export const replication: Check<MotherHost> = {
+  id: 'replication',
+  group: 'Database',
+  title: 'no commit waits for a standby that is not there',
+  needs: ['connections'],
+  steps: ({ postgres }) => [replicationStep(postgres)],
+  run: (_, steps) => inspect(steps, ''),
 }
 
 export const databaseRole: Check<MotherHost> = {
@@ -192,7 +208,8 @@ export const query: Check<MotherHost> = {
         ...failure,
         summary: `hive_nodes is locked by process ${pids.join(', ')}`,
         advice: 'Let that session finish, or end it, which rolls its work back:',
-        command: await host.psqlCommand(
+        command: await psqlCommand(
+          host.postgres,
           `SELECT pg_terminate_backend(pid, 1000) FROM unnest(ARRAY[${pids}]::integer[]) AS pid`,
         ),
       }
@@ -218,12 +235,22 @@ export const readOnly: Check<MotherHost> = {
     const seen = await host.accountView()
     if (!seen.readOnly) return PASS
     if (seen.inRecovery) {
+      const [following] = await host.postgres.rows("SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming'")
+      if (following) {
+        const advice = 'After a promotion, this makes it serve them:'
+        return {
+          status: 'warn',
+          summary: 'this is a standby that follows its primary, so nodes hear "try later" here',
+          advice,
+          command: kitCommand('mother'),
+        }
+      }
       return {
         status: 'fail',
-        summary: 'PostgreSQL is a standby, and so read-only',
-        evidence: ['pg_is_in_recovery() is true'],
-        advice: 'Point the nodes to the primary. Only if that is gone for good, promote this one:',
-        command: await host.psqlCommand('SELECT pg_promote()'),
+        summary: 'PostgreSQL is a standby that follows no primary, and so is read-only',
+        evidence: ['pg_is_in_recovery() is true, and pg_stat_wal_receiver shows no stream'],
+        advice: 'Start the primary. Only if that is gone for good, promote this one:',
+        command: `${await psqlCommand(host.postgres, 'SELECT pg_promote()')} && ${kitCommand('mother')}`,
       }
     }
     const scope = SCOPES[seen.source]
@@ -233,8 +260,33 @@ export const readOnly: Check<MotherHost> = {
       evidence: [`${SETTING} is on, set by ${scope ? `ALTER ${scope}` : `the server's ${seen.source}`}`],
       advice: 'Somebody chose that, perhaps for a migration, so --fix leaves it alone. To undo it:',
       command: await (scope
-        ? host.psqlCommand(`SET ${SETTING} = off`, `ALTER ${scope} SET ${SETTING} = off`)
-        : host.psqlCommand(`ALTER SYSTEM SET ${SETTING} = off`, 'SELECT pg_reload_conf()')),
+        ? psqlCommand(host.postgres, `SET ${SETTING} = off`, `ALTER ${scope} SET ${SETTING} = off`)
+        : psqlCommand(host.postgres, `ALTER SYSTEM SET ${SETTING} = off`, 'SELECT pg_reload_conf()')),
+    }
+  },
+}
+
+/** A stick that has not booted yet is no sign of a loss. */
+const OLDER_KEYS = `SELECT name, kind FROM hive_keys
+  WHERE revoked_at IS NULL AND NOT EXISTS (SELECT FROM hive_nodes) AND NOT EXISTS (SELECT FROM task_costs)
+    AND (last_used_at IS NOT NULL OR created_at < (SELECT min(applied_at) FROM colibri_migrations))
+  ORDER BY kind, name`
+
+export const hiveData: Check<MotherHost> = {
+  id: 'hive-data',
+  group: 'Keys',
+  title: 'the database has not lost its nodes',
+  needs: ['query', 'authorized-key'],
+  async run(host) {
+    const keys = await host.postgres.rows<{ name: string; kind: string }>(OLDER_KEYS)
+    if (keys.length === 0) return PASS
+    return {
+      // Every mother has a shared key, whether or not any stick got it.
+      status: keys[0]?.kind === 'node' ? 'fail' : 'warn',
+      summary: 'the database has no node and no cost, though keys were issued or used before',
+      evidence: [`those keys: ${listed(keys.map(({ name }) => name))}`],
+      advice: 'If you mean to start anew, this passes once a node has registered. Otherwise restore a backup:',
+      command: kitCommand('restore', 'FILE'),
     }
   },
 }

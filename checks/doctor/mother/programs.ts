@@ -3,6 +3,7 @@
 import { existsSync, statSync } from 'node:fs'
 import { barrierTo, EXECUTE, existingAccount, permits } from '../../../provision/host/accounts.ts'
 import { kitCommand } from '../../../provision/host/kit.ts'
+import { psqlCommand } from '../../../provision/postgres/admin.ts'
 import { loginShellStep } from '../../../provision/steps/mother/account.ts'
 import { bridgeConfigStep } from '../../../provision/steps/mother/bridge-config.ts'
 import { motherRegistryStep, motherRuntimeStep } from '../../../provision/steps/mother/programs.ts'
@@ -168,7 +169,7 @@ export const nodeRegister: Check<MotherHost> = {
   async run(host, steps) {
     const finding = await inspect(steps, `${REGISTER_TOOL} is missing, not executable, or not ours`)
     // Only our own tool rolls the sample back.
-    if (finding.status === 'fail') return finding
+    if (finding.status === 'fail' || (await host.postgres.isStandby())) return finding
     const env = { [CALLER_VARIABLE]: callerArguments({ probe: true }) }
     const reply = await host.run([REGISTER_TOOL], { input: SAMPLE_REGISTRATION, env })
     if (reply.stopped) return refusedByDatabase(host, 'a sample registration hangs', [], 'hive_nodes')
@@ -193,6 +194,6 @@ export async function refusedByDatabase(
     summary,
     evidence,
     advice: `What the kit installed is in order. Look for a lock, or for a trigger, constraint or policy that was added to ${table}:`,
-    command: await host.psqlCommand(`\\c ${DATABASE}`, `\\d ${table}`),
+    command: await psqlCommand(host.postgres, `\\c ${DATABASE}`, `\\d ${table}`),
   }
 }

@@ -3,12 +3,14 @@
 import { isIP } from 'node:net'
 import { removalChanges } from '../../../provision/engine/file-changes.ts'
 import { readIfThere } from '../../../provision/engine/files.ts'
+import { motherKeysIn } from '../../../provision/formats/known-hosts.ts'
 import { fingerprintOf } from '../../../provision/formats/public-key.ts'
 import { matchesAddress } from '../../../provision/formats/ssh-patterns.ts'
 import { kitCommand } from '../../../provision/host/kit.ts'
-import { look } from '../../../provision/host/shell.ts'
+import { addressesOf } from '../../../provision/host/resolver.ts'
 import { TAILNET, type TailscaleNode, tailscaleStatus } from '../../../provision/host/tailscale.ts'
-import { installedKey } from '../../../provision/seed/attached.ts'
+import { attachedSeed, installedKey } from '../../../provision/seed/attached.ts'
+import { seedSteps } from '../../../provision/steps/node/seed.ts'
 import { BACK_OFF_FILE, readBackOff, secondsLeft } from '../../../runtime/node/back-off.ts'
 import { replyIn } from '../../../runtime/node/ssh.ts'
 import { RPC } from '../../../runtime/shared/errors.ts'
@@ -30,7 +32,7 @@ export const tailscale: Check<NodeHost> = {
     const address = (await host.sshSetting('hostname')) ?? ''
     const peers = Object.values(status?.Peer ?? {}).flatMap((peer) => peer ?? [])
     const peer = peers.find((each) => namesOf(each).includes(address))
-    const resolved = peer ? undefined : await resolve(address)
+    const resolved = peer ? undefined : (await addressesOf(address))?.[0]
     // MagicDNS alone knows short names and those under ts.net.
     const isInTailnet = resolved
       ? matchesAddress(resolved, TAILNET)
@@ -73,15 +75,6 @@ export const tailscale: Check<NodeHost> = {
 function namesOf({ DNSName = '', TailscaleIPs }: TailscaleNode): string[] {
   const name = DNSName.toLowerCase()
   return [name.replace(/\.$/, ''), name, name.split('.')[0] ?? '', ...(TailscaleIPs ?? [])].filter(Boolean)
-}
-
-/** By another program, because a look-up that hangs in this process would keep it from ending. */
-async function resolve(address: string): Promise<string | undefined> {
-  if (isIP(address)) return address
-  return look`getent hosts ${address}`.then(
-    ({ stdout }) => stdout.split(/\s/)[0] || undefined,
-    () => undefined,
-  )
 }
 
 function wrongAddress(evidence: string, address: string, namesake?: TailscaleNode): Finding {
@@ -187,10 +180,15 @@ export const hostKey: Check<NodeHost> = {
   needs: ['tailscale-ssh'],
   steps: (host) => [host.seedSteps().knownHosts],
   async run(host, steps) {
-    const finding = await inspect(steps, `${KNOWN_HOSTS} is not as the seed has it`)
     const { log } = await host.login()
     const hasChanged = log.includes('IDENTIFICATION HAS CHANGED')
     const isRefused = hasChanged || log.includes('Host key verification failed')
+    const shown = /Server host key: \S+ (\S+)/.exec(log)?.[1]
+    // Mother may have gone back to a key that the seed pins, as after a restore.
+    const isSeeded =
+      isRefused && motherKeysIn((await attachedSeed())?.knownHosts ?? '').some((key) => fingerprintOf(key) === shown)
+    const due = isSeeded ? [seedSteps({ resetPins: true }).knownHosts] : steps
+    const finding = await inspect(due, `${KNOWN_HOSTS} is not as the seed has it`)
     if (!isRefused && log.includes('is known and matches'))
       return finding.steps ? { ...finding, status: 'warn' } : finding
     const evidence = [`${await host.motherEndpoint()} shows ${/Server host key: (.*)/.exec(log)?.[1]?.trim()}`]

@@ -33,16 +33,21 @@ export function roleStep(postgres: Postgres): Step {
 }
 
 /** UTF-8 whatever the cluster's own encoding is. The C locale suits any encoding, and no libc upgrade reorders its indexes. */
-const CREATE = `CREATE DATABASE ${DATABASE} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'`
+export const createDatabaseSql = (name: string): string =>
+  `CREATE DATABASE ${name} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'`
+
+export async function hasDatabase(postgres: Postgres): Promise<boolean> {
+  return (await postgres.rows('SELECT FROM pg_database WHERE datname = $1', [DATABASE], 'postgres')).length > 0
+}
 
 export function databaseStep(postgres: Postgres): Step {
   return {
     id: 'database',
     title: `the database ${DATABASE} exists`,
     async inspect() {
-      const found = await postgres.rows('SELECT FROM pg_database WHERE datname = $1', [DATABASE], 'postgres')
-      const apply = (): Promise<unknown> => postgres.use((client) => client.query(CREATE), 'postgres')
-      return { changes: found.length > 0 ? [] : [{ summary: CREATE, apply }] }
+      const sql = createDatabaseSql(DATABASE)
+      const apply = (): Promise<unknown> => postgres.use((client) => client.query(sql), 'postgres')
+      return { changes: (await hasDatabase(postgres)) ? [] : [{ summary: sql, apply }] }
     },
   }
 }

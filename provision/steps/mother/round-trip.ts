@@ -4,11 +4,12 @@ import { messageOf } from '../../../runtime/shared/errors.ts'
 import { NotYet, Obstacle } from '../../engine/obstacle.ts'
 import { askTheDoctor } from '../../host/kit.ts'
 import { keyPairIn, TEST_KEY_FILE } from '../../keys/private-keys.ts'
+import type { Postgres } from '../../postgres/admin.ts'
 import { commandToAdmit } from '../../sshd/advice.ts'
 import { type Call, withSsh, withStockSsh } from '../../sshd/client.ts'
 import { describeRefusals, readSshdPolicy } from '../../sshd/policy.ts'
 import { hostKeys, localEndpoint, localSshdSettings } from '../../sshd/settings.ts'
-import { trySamples } from '../shared/samples.ts'
+import { requireTryLater, trySamples } from '../shared/samples.ts'
 
 const ROUND_TRIP_TIMEOUT_MS = 45_000
 /** How many calls the doctor makes at once. */
@@ -28,17 +29,19 @@ export async function withTestKey<Result>(timeoutMs: number, work: (call: Call) 
 }
 
 /** Returns what it proved. */
-export async function proveRoundTrip(): Promise<string> {
+export async function proveRoundTrip(postgres: Postgres): Promise<string> {
   // Trying anyway would earn a penalty, or under a ForceCommand store the samples for good.
   const { local } = await readSshdPolicy()
   if (local.refusals.length > 0) {
     const problem = `the SSH round trip cannot be made from ${local.address}: ${describeRefusals(local.refusals)}`
     throw new Obstacle(problem, { advice: 'Let this host call itself:', command: commandToAdmit([local]) })
   }
+  const isStandby = await postgres.isStandby()
   try {
-    await withTestKey(ROUND_TRIP_TIMEOUT_MS, trySamples)
+    await withTestKey(ROUND_TRIP_TIMEOUT_MS, isStandby ? requireTryLater : trySamples)
   } catch (error) {
     throw new Obstacle(`the SSH round trip failed: ${messageOf(error)}`, askTheDoctor())
   }
+  if (isStandby) return 'a cost report went through sshd, and the standby answered "try later"'
   return 'a registration and a cost report went through sshd, and were rolled back'
 }

@@ -3,13 +3,13 @@ import { ACCOUNT, DATABASE } from '../../../runtime/shared/names.ts'
 import { Obstacle } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { template } from '../../host/kit.ts'
-import { shellSync } from '../../host/shell.ts'
 import { BACKUP_DIR, backupPath, writePrivate } from '../../host/state.ts'
 import type { Postgres } from '../../postgres/admin.ts'
+import { dumper } from '../../postgres/dump.ts'
 import { installFunction, isOurs, sqlFiles, storedFunctions } from '../../postgres/functions.ts'
 import { privilegesOfRole } from '../../postgres/privileges.ts'
+import { newestSchema, schemaVersion, versionOf } from '../../postgres/versions.ts'
 
-const versionOf = (migration: string): number => Number.parseInt(migration, 10)
 const migrationSql = (migration: string): string => template(`sql/migrations/${migration}.sql`)
 
 export function schemaStep(postgres: Postgres): Step {
@@ -19,8 +19,8 @@ export function schemaStep(postgres: Postgres): Step {
     async inspect() {
       const objects = await existingObjects(postgres)
       const migrations = sqlFiles('migrations')
-      const version = objects.has('colibri_migrations') ? await schemaVersion(postgres) : 0
-      const newest = Math.max(...migrations.map(versionOf))
+      const version = await schemaVersion(postgres)
+      const newest = newestSchema()
       if (version > newest) {
         throw new Obstacle(`the schema has version ${version}, and this kit knows only up to ${newest}`, {
           advice: 'Run a newer colibri-bridge.',
@@ -49,11 +49,11 @@ export function schemaStep(postgres: Postgres): Step {
         ].join('\n'),
         apply: () =>
           postgres.transaction(async (client) => {
-            await applySchema(client, due, stale, objects.size === 0)
+            await applySchema(client, due, stale, objects)
             if (version > 0 && version < newest) await grantWhatIsNew(client)
           }),
       }
-      const dump: Change = { summary: `dump ${DATABASE} into ${BACKUP_DIR}`, apply: () => dumpDatabase(postgres) }
+      const dump: Change = { summary: `dump ${DATABASE} into ${BACKUP_DIR}`, apply: () => keepDump(postgres) }
       return { changes: version === 0 && objects.size > 0 ? [dump, migrate] : [migrate] }
     },
   }
@@ -79,20 +79,13 @@ function objectsMadeBy(migration: string): string[] {
   })
 }
 
-async function schemaVersion(postgres: Postgres): Promise<number> {
-  const [row] = await postgres.rows<{ version: number | null }>(
-    'SELECT max(version) AS version FROM colibri_migrations',
-  )
-  return row?.version ?? 0
-}
-
 async function applySchema(
   client: pg.Client,
   migrations: string[],
   functions: string[],
-  wasEmpty: boolean,
+  existing: Set<string>,
 ): Promise<void> {
-  if (wasEmpty) await client.query(template('sql/new-database.sql', { database: DATABASE }))
+  if (existing.size === 0) await client.query(template('sql/new-database.sql', { database: DATABASE }))
   await client.query(template('sql/migrations-table.sql'))
   for (const migration of migrations) {
     await client.query(migrationSql(migration))
@@ -100,6 +93,10 @@ async function applySchema(
       versionOf(migration),
       migration,
     ])
+  }
+  const sql = [template('sql/migrations-table.sql'), ...migrations.map(migrationSql)].join('')
+  for (const [, table = ''] of sql.matchAll(/TABLE IF NOT EXISTS (?!hive_nodes|task_costs)(\w+)/g)) {
+    if (!existing.has(table)) await client.query(template('sql/new-table.sql', { table }))
   }
   for (const name of functions) await installFunction(client, name)
 }
@@ -110,20 +107,7 @@ async function grantWhatIsNew(client: pg.Client): Promise<void> {
   if (role.rowCount) await client.query((await privilegesOfRole(client)).grants.join(';'))
 }
 
-/** Writes the hive's database to a file that only root can read. */
-function dumpDatabase(postgres: Postgres): Promise<void> {
-  return postgres.use(async (client, { host, port, user, peer }) => {
-    // The server's own pg_dump: an older one on the PATH would refuse it.
-    const { rows } = await client.query("SELECT setting || '/pg_dump' AS program FROM pg_config WHERE name = 'BINDIR'")
-    const env = { PGHOST: host, PGPORT: String(port), PGUSER: user, PGPASSWORD: client.password ?? '' }
-    writePrivate(`${backupPath(DATABASE)}.sql`, (file) => {
-      const stdio = ['ignore', file, 'pipe'] as const
-      const dump = shellSync({
-        as: peer,
-        env,
-        stdio: [...stdio],
-      })`${rows[0].program} --no-password --create ${DATABASE}`
-      if (!dump.ok) throw new Error(`pg_dump failed: ${dump.stderr.trim()}`)
-    })
-  })
+async function keepDump(postgres: Postgres): Promise<void> {
+  const dump = await dumper(postgres)
+  writePrivate(`${backupPath(DATABASE)}.sql`, (file) => dump(file, '--create'))
 }

@@ -1,10 +1,14 @@
+import { listed } from '../../../runtime/shared/text.ts'
 import { diffOf, fileChanges, removalChanges } from '../../engine/file-changes.ts'
 import type { Change, Step } from '../../engine/step.ts'
+import { kitCommand } from '../../host/kit.ts'
 import { exportableSharedKey } from '../../keys/private-keys.ts'
 import type { KeyStore } from '../../keys/store.ts'
-import { ADDRESS_FILE, thisMother } from '../../seed/address.ts'
+import type { Postgres } from '../../postgres/admin.ts'
+import { ADDRESS_FILE, motherEndpoint, movingNote, thisMother } from '../../seed/address.ts'
 import { keyOn, readSeed, SEED_FILES, seedContents } from '../../seed/files.ts'
 import { folderTarget } from '../../seed/media/folder.ts'
+import { hostKeyChanges, readSticks, seedNoteChanges } from '../../seed/told.ts'
 
 export function exportedSeedStep(store: KeyStore, folder: string, address?: string): Step {
   return {
@@ -20,7 +24,8 @@ export function exportedSeedStep(store: KeyStore, folder: string, address?: stri
       const stale = (['knownHosts', 'config', 'key'] as const).filter(
         (file) => existing[file]?.toString() !== contents[file],
       )
-      if (stale.length === 0) return { changes: [], notes }
+      const noting = await seedNoteChanges(store.postgres, key.publicKey, mother)
+      if (stale.length === 0) return { changes: noting, notes }
 
       const holdsOtherKey = existing.key && keyOn(existing)?.publicKey.base64 !== key.publicKey.base64
       const write: Change = {
@@ -31,7 +36,7 @@ export function exportedSeedStep(store: KeyStore, folder: string, address?: stri
         question: holdsOtherKey ? `The seed in ${folder} holds another key. Replace it?` : undefined,
         apply: () => target.write(Object.fromEntries(stale.map((file) => [SEED_FILES[file], contents[file]]))),
       }
-      return { changes: [write], notes }
+      return { changes: [write, ...noting], notes }
     },
   }
 }
@@ -42,5 +47,23 @@ export function addressStep(address: string): Step {
     title: `new seeds lead to ${address}`,
     inspect: async () => ({ changes: await fileChanges({ path: ADDRESS_FILE, content: `${address}\n`, mode: 0o644 }) }),
     inspectRemoval: async () => ({ changes: removalChanges(ADDRESS_FILE) }),
+  }
+}
+
+export function hostKeysStep(postgres: Postgres, address?: string): Step {
+  return {
+    id: 'host-keys',
+    title: 'the database knows the host keys that sshd offers',
+    async inspect() {
+      const stranded = (await readSticks(postgres)).sticks
+        .filter(({ canConnect }) => !canConnect)
+        .map(({ name }) => name)
+      const notes = [
+        stranded.length > 0 &&
+          `these sticks do not know this host's keys, and cannot connect: ${listed(stranded)}. See: ${kitCommand('doctor')}`,
+        movingNote(await motherEndpoint(address)),
+      ]
+      return { changes: await hostKeyChanges(postgres), notes: notes.flatMap((note) => note || []) }
+    },
   }
 }

@@ -16,7 +16,7 @@ import { withHostLock } from '../../host/lock.ts'
 import { attachedSeed } from '../../seed/attached.ts'
 import { isStampCurrent, makeSnapshot, START_SCRIPT, snapshotPath } from '../shared/snapshots.ts'
 import { seedSteps } from './seed.ts'
-import { stickSpoolStep } from './stick-spool.ts'
+import { spoolStep, stickSpoolStep } from './spool.ts'
 
 /** Not for ever: a stick that is plugged into a node at work must not replace its key. */
 const WAIT_MS = 300_000
@@ -34,10 +34,9 @@ const isNode = (): boolean => !isMother() && existsSync(process.argv[1] as strin
 
 /** Returns whether it changed anything. */
 async function importSeed(): Promise<boolean> {
+  const { key, config, knownHosts } = seedSteps({ keyOptional: true })
   const results = await withHostLock(async () =>
-    isNode()
-      ? converge([...Object.values(seedSteps({ keyOptional: true })), stickSpoolStep()], async () => {}, report)
-      : [],
+    isNode() ? converge([spoolStep, key, config, stickSpoolStep(), knownHosts], async () => {}, report) : [],
   )
   return results.some(({ status }) => status === 'changed')
 }

@@ -1,13 +1,14 @@
 // The three files of a seed, in the account's .ssh. Where there is no seed, those that are there are repaired.
 
 import { NO_KEY, NO_KEY_ADVICE } from '../../../runtime/node/failure.ts'
+import { IMPORTED_PINS, PINS_ON_STICK } from '../../../runtime/node/pins.ts'
 import { ACCOUNT, KNOWN_HOSTS, NODE_KEY, SSH_CONFIG } from '../../../runtime/shared/names.ts'
 import { findProgram } from '../../../runtime/shared/system.ts'
 import { decodeText } from '../../../runtime/shared/text.ts'
 import { fileChanges, removalChanges } from '../../engine/file-changes.ts'
 import { readIfThere } from '../../engine/files.ts'
 import type { Change, Inspection, Step } from '../../engine/step.ts'
-import { importedKnownHosts } from '../../formats/known-hosts.ts'
+import { importedKnownHosts, withMotherKeys } from '../../formats/known-hosts.ts'
 import { withUnixLineEnds } from '../../formats/lines.ts'
 import { fingerprintOf, parsePublicKey } from '../../formats/public-key.ts'
 import { importedConfig } from '../../formats/ssh-config.ts'
@@ -30,6 +31,8 @@ export interface SeedOptions {
   seed?: string
   /** Makes a missing key a note, where it would be an obstacle. */
   keyOptional?: boolean
+  /** Puts the seed's pins in the place of those that ssh has learned since. */
+  resetPins?: boolean
 }
 
 export function seedSteps(options: SeedOptions): Record<'key' | 'config' | 'knownHosts', Step> {
@@ -50,8 +53,8 @@ export function seedSteps(options: SeedOptions): Record<'key' | 'config' | 'know
     },
     knownHosts: {
       id: 'known-hosts',
-      title: "the seed's pins of mother's host keys are in place",
-      inspect: async () => inspectText(KNOWN_HOSTS, (await seed())?.knownHosts, importedKnownHosts),
+      title: "mother's host keys are pinned: the seed's, or newer ones that mother has shown",
+      inspect: async () => inspectPins((await seed())?.knownHosts, options),
     },
   }
 }
@@ -90,6 +93,28 @@ function staleHalfChanges({ publicKey }: KeyPair): Change[] {
   const path = `${NODE_KEY}.pub`
   const half = readIfThere(path)
   return half && parsePublicKey(decodeText(half))?.base64 !== publicKey.base64 ? removalChanges(path) : []
+}
+
+async function inspectPins(seeded: string | undefined, { resetPins }: SeedOptions): Promise<Inspection> {
+  if (!seeded) return inspectText(KNOWN_HOSTS, seeded, importedKnownHosts)
+  const learned = resetPins ? undefined : learnedSince(seeded)
+  const isInPlace = learned !== undefined && learned === readIfThere(KNOWN_HOSTS)?.toString()
+  const { changes } = await inspectText(KNOWN_HOSTS, isInPlace ? undefined : (learned ?? seeded), importedKnownHosts)
+  const note = await fileChanges({ path: IMPORTED_PINS, content: seeded, mode: 0o644, noDiff: true })
+  return { changes: [...changes, ...note.map((change) => ({ ...change, minor: true }))] }
+}
+
+/** The node's known_hosts, or on a live system its copy on the stick, if that began as this seed's and still pins mother. */
+function learnedSince(seeded: string): string | undefined {
+  const copies = [{ imported: readIfThere(IMPORTED_PINS)?.toString(), learned: readIfThere(KNOWN_HOSTS)?.toString() }]
+  try {
+    copies.push(JSON.parse(String(readIfThere(PINS_ON_STICK))) ?? {})
+  } catch {
+    // There is none, or a power cut has damaged it.
+  }
+  const pinsMother = (text: unknown): boolean =>
+    typeof text === 'string' && !text.includes('\0') && withMotherKeys(text, []) !== text
+  return copies.find(({ imported, learned }) => imported === seeded && pinsMother(learned))?.learned
 }
 
 async function inspectText(

@@ -62,3 +62,10 @@ export async function trySamples(call: Call): Promise<void> {
   requireRatedNode(registration)
   requireStoredReport(report)
 }
+
+/** For a standby. */
+export async function requireTryLater(call: Call): Promise<void> {
+  const reply = await call('report-task-cost', SAMPLE_REPORT)
+  if (!/read-only transaction/.test(replyIn(reply.stderr)?.error?.message ?? ''))
+    throw failureOf('report-task-cost', reply)
+}

@@ -7,7 +7,9 @@ DECLARE
   known record;
 BEGIN
   SELECT name, revision INTO known FROM hive_keys WHERE fingerprint = caller_key;
-  IF line_revision IS NULL THEN
+  IF pg_is_in_recovery() THEN
+    RAISE 'this mother is a standby. Try later.' USING ERRCODE = 'read_only_sql_transaction';
+  ELSIF line_revision IS NULL THEN
     RAISE 'the key % is not in authorized_keys', known.name USING ERRCODE = 'CB001';
   ELSIF line_revision < known.revision THEN
     RAISE 'the key % has an outdated line in authorized_keys', known.name USING ERRCODE = 'CB001';

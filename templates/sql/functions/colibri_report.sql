@@ -50,5 +50,9 @@ BEGIN
   ON CONFLICT (report_id, node_hostname, coalesce(key_name, ''), coalesce(machine_id, '')) WHERE report_id IS NOT NULL
   DO NOTHING;
   GET DIAGNOSTICS added = ROW_COUNT;
+  -- A report that is here may not have reached a synchronous standby. Only a commit that wrote something waits for that.
+  IF added = 0 THEN
+    UPDATE hive_usage SET day = day WHERE fingerprint = caller_key;
+  END IF;
   RETURN added;
 END $$;

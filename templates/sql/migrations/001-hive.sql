@@ -99,27 +99,3 @@ CREATE TABLE IF NOT EXISTS hive_keys (
 );
 CREATE INDEX IF NOT EXISTS hive_keys_name ON hive_keys (name);
 CREATE UNIQUE INDEX IF NOT EXISTS hive_keys_one_live ON hive_keys (name) WHERE revoked_at IS NULL;
-
-DO $$
-DECLARE
-  grantee_name text;
-BEGIN
-  IF EXISTS (SELECT FROM hive_keys) THEN
-    RETURN;
-  END IF;
-  -- Default privileges may have let others write the new table, and so undo a revocation.
-  FOR grantee_name IN
-    SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(relacl) WHERE oid = 'hive_keys'::regclass AND grantee <> relowner
-  LOOP
-    EXECUTE format('REVOKE INSERT, UPDATE, DELETE, TRUNCATE ON hive_keys, colibri_migrations FROM %s', grantee_name);
-  END LOOP;
-  -- Whoever could dump the database before can do so still.
-  FOR grantee_name IN
-    SELECT oid::regrole::text FROM pg_roles
-    WHERE NOT rolsuper AND rolname !~ '^pg_'
-      AND has_table_privilege(oid, 'hive_nodes', 'SELECT') AND has_table_privilege(oid, 'task_costs', 'SELECT')
-  LOOP
-    EXECUTE format('GRANT SELECT ON hive_keys, colibri_migrations TO %s', grantee_name);
-  END LOOP;
-END $$;

@@ -42,16 +42,3 @@ UPDATE task_costs SET extra_fields = (
     THEN '"numbers that are too long to print"' ELSE value END)
   FROM jsonb_each(extra_fields))
 WHERE extra_fields @? 'strict $.** ? (@.type() == "number" && (@.abs() > 1e999 || @ != 0 && @.abs() < 1e-999))';
-
-DO $$
-DECLARE
-  reader text;
-BEGIN
-  -- Whoever could dump the database before can do so still.
-  FOR reader IN
-    SELECT oid::regrole::text FROM pg_roles
-    WHERE NOT rolsuper AND rolname !~ '^pg_' AND has_table_privilege(oid, 'hive_keys', 'SELECT')
-  LOOP
-    EXECUTE format('GRANT SELECT ON hive_usage TO %s', reader);
-  END LOOP;
-END $$;

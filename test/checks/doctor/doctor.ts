@@ -73,8 +73,8 @@ export function faultMatrix(start, faults) {
         if (works !== false) expect((await doctor(hive.host)).having('fail')).toEqual([])
       } else {
         expect(run, run.output).toMatchObject({ code: 0, ok: true, errors: [] })
-        // The registrations of these tests add up to a hive.
-        expect(run.having('warn').filter((id) => id !== 'max-startups')).toEqual([])
+        // The registrations of these tests add up to a hive, which some of the faults empty.
+        expect(run.having('warn').filter((id) => !['max-startups', 'hive-data'].includes(id))).toEqual([])
       }
       expect(await hive.register(), 'a registration, after the fix').toBe(true)
       await act(undo)

@@ -1,15 +1,17 @@
-// On a live system, waiting cost reports go onto the stick's seed partition. It runs at boot too, so it has no zx.
+// Where cost reports wait. On a live system, that is the stick's seed partition. This runs at boot too, so it has no zx.
 
 import { existsSync, mkdirSync, realpathSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
+import { Spool } from '../../../runtime/node/spool.ts'
 import { messageOf } from '../../../runtime/shared/errors.ts'
 import { currentMounts, isInMemory } from '../../../runtime/shared/mounts.ts'
 import { ACCOUNT, NODE_STATE, STICK_STATE } from '../../../runtime/shared/names.ts'
 import { describeEnding, runProcess } from '../../../runtime/shared/process.ts'
 import { isFreeBsd, searchPath } from '../../../runtime/shared/system.ts'
+import { folderChanges, permissionChanges } from '../../engine/file-changes.ts'
 import { remove } from '../../engine/files.ts'
 import type { Step } from '../../engine/step.ts'
-import { existingAccount } from '../../host/accounts.ts'
+import { accountNamed, existingAccount } from '../../host/accounts.ts'
 import { attachedSeed, installedKey } from '../../seed/attached.ts'
 import { SEED_LABEL } from '../../seed/media/fat.ts'
 
@@ -17,6 +19,21 @@ import { SEED_LABEL } from '../../seed/media/fat.ts'
 const VOLUME = '/var/run/colibri-seed/volume'
 const ON_VOLUME = `${VOLUME}/colibri/node`
 const MOUNT_TIMEOUT_MS = 60_000
+
+export const spoolStep: Step = {
+  id: 'spool',
+  title: `cost reports can wait in ${NODE_STATE}`,
+  async inspect() {
+    const spool = new Spool()
+    const placement = { owner: accountNamed(ACCOUNT), mode: 0o700 }
+    const changes = await folderChanges({ path: NODE_STATE, ...placement })
+    for (const path of [spool.waitingFolder, spool.refusedFolder]) {
+      changes.push(...(await permissionChanges({ path, ...placement })))
+    }
+    const refused = spool.refused().length
+    return { changes, notes: refused ? [`reports that mother refused, in ${spool.refusedFolder}: ${refused}`] : [] }
+  },
+}
 
 export function stickSpoolStep(): Step {
   let fault: string | undefined

@@ -1,0 +1,58 @@
+// The hive's database as SQL text, which an older PostgreSQL reads too. pg_dump's own formats it would refuse.
+
+import { createReadStream } from 'node:fs'
+import { Transform } from 'node:stream'
+import { pipeline } from 'node:stream/promises'
+import { createGunzip } from 'node:zlib'
+import { DATABASE } from '../../runtime/shared/names.ts'
+import { type ShellOptions, shell, shellSync } from '../host/shell.ts'
+import type { Postgres } from './admin.ts'
+
+/** The server's own programs, because older ones on the PATH would refuse it, and the superuser's login for them. */
+function serverPrograms(postgres: Postgres): Promise<{ folder: string; login: ShellOptions }> {
+  return postgres.use(async (client, { host, port, user, peer }) => {
+    const { rows } = await client.query("SELECT setting FROM pg_config WHERE name = 'BINDIR'")
+    const env = { PGHOST: host, PGPORT: String(port), PGUSER: user, PGPASSWORD: client.password ?? '' }
+    return { folder: rows[0].setting, login: { as: peer, env } }
+  }, 'postgres')
+}
+
+/** Gives a function that dumps one snapshot of the database into an open file. */
+export async function dumper(postgres: Postgres): Promise<(file: number, ...flags: string[]) => void> {
+  const { folder, login } = await serverPrograms(postgres)
+  return (file, ...flags) => {
+    const dump = shellSync({
+      ...login,
+      stdio: ['ignore', file, 'pipe'],
+    })`${`${folder}/pg_dump`} --no-password ${flags} ${DATABASE}`
+    if (!dump.ok) throw new Error(`pg_dump failed: ${dump.stderr.trim()}`)
+  }
+}
+
+/** Runs a gzipped dump in one transaction. */
+export async function loadDump(postgres: Postgres, path: string, database: string): Promise<void> {
+  const { folder, login } = await serverPrograms(postgres)
+  const env = { ...login.env, PGOPTIONS: '-c maintenance_work_mem=256MB' }
+  const flags = ['--no-psqlrc', '--no-password', '--quiet', '--single-transaction', '--set=ON_ERROR_STOP=1', '--file=-']
+  const psql = shell({ ...login, env, stdio: ['pipe', 'ignore', 'pipe'] })`${`${folder}/psql`} ${flags} ${database}`
+  const sent = pipeline(
+    createReadStream(path),
+    createGunzip({ chunkSize: 2 ** 20 }),
+    withoutNewerSettings(),
+    psql.stdin,
+  )
+  const [{ ok, stderr }, fault] = await Promise.all([psql, sent.catch((error) => error)])
+  if (!ok || fault) throw new Error(`PostgreSQL did not take the dump: ${stderr.trim().slice(-2000) || fault}`)
+}
+
+/** The head of a dump from PostgreSQL 17 has a setting that older servers lack. */
+function withoutNewerSettings(): Transform {
+  let isHead = true
+  return new Transform({
+    transform(chunk: Buffer, _, done) {
+      const edited = isHead && chunk.toString('latin1').replace(/^SET transaction_timeout = 0;$/m, '')
+      isHead = false
+      done(null, edited ? Buffer.from(edited, 'latin1') : chunk)
+    },
+  })
+}

@@ -1,0 +1,113 @@
+// The registry, the address and sshd's host keys of a backup.
+
+import { existsSync } from 'node:fs'
+import { basename, dirname, join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { ACCOUNT, CONFIG_DIR, REGISTER_TOOL, REGISTRY } from '../../../runtime/shared/names.ts'
+import { waitUntil } from '../../../runtime/shared/timeout.ts'
+import type { Backup } from '../../backup/contents.ts'
+import { fileChanges, ROOT } from '../../engine/file-changes.ts'
+import { writeWhole } from '../../engine/files.ts'
+import { NotYet } from '../../engine/obstacle.ts'
+import type { Change, Step } from '../../engine/step.ts'
+import { fingerprintOf, keyText } from '../../formats/public-key.ts'
+import { accountNamed } from '../../host/accounts.ts'
+import { run } from '../../host/shell.ts'
+import { BACKUP_DIR, backUp } from '../../host/state.ts'
+import { system } from '../../host/system.ts'
+import { ADDRESS_FILE, leadsHere, parseAddress } from '../../seed/address.ts'
+import { thenReload } from '../../sshd/advice.ts'
+import { sshdConfigFile } from '../../sshd/config.ts'
+import { hostKeyFiles, localEndpoint } from '../../sshd/settings.ts'
+import { configFolderChanges } from '../shared/registry.ts'
+
+const RELOAD_MS = 300
+const RELOAD_WAIT_MS = 5000
+
+export function restoredConfigStep({ manifest, configFiles, read }: Backup): Step {
+  return {
+    id: 'restore-config',
+    title: `the registry is that of the backup, and new seeds lead to ${manifest.address}`,
+    async inspect() {
+      const files = configFiles.map(({ name, isSecret }) => ({
+        path: join(CONFIG_DIR, name),
+        content: read(`config/${name}`) as Buffer,
+        ...(isSecret ? { group: accountNamed(ACCOUNT), mode: 0o640 } : { mode: 0o644 }),
+      }))
+      // Without that file, the address came from the old host's name, or from Tailscale.
+      if (!files.some(({ path }) => path === ADDRESS_FILE))
+        files.push({ path: ADDRESS_FILE, content: Buffer.from(`${manifest.address}\n`), mode: 0o644 })
+      const writes = await Promise.all(files.map((file) => fileChanges({ ...file, noDiff: true, backUp })))
+      const { host, port = 22 } = parseAddress(manifest.address)
+      const notes = [
+        ...((await leadsHere({ host, port })) === false
+          ? [`sticks call ${manifest.address}. See that it leads to this host's sshd.`]
+          : []),
+        ...missingPrograms(read(`config/${basename(REGISTRY)}`)).map(
+          (path) => `the registry runs ${path}, which this host lacks. A backup holds no programs.`,
+        ),
+      ]
+      return { changes: [...(await configFolderChanges()), ...writes.flat()], notes }
+    },
+  }
+}
+
+function missingPrograms(registry: Buffer | undefined): string[] {
+  const commands = [...String(registry).matchAll(/"command"\s*:\s*"(\/[^"\\]+)"/g)].map(([, path]) => path as string)
+  return commands.filter((path) => path !== REGISTER_TOOL && !existsSync(path))
+}
+
+/** Each takes the place of the host's key of the same type, because the kit does not edit sshd's config. */
+export function restoredHostKeysStep({ manifest, read }: Backup): Step {
+  let isReloaded = false
+  return {
+    id: 'restore-host-keys',
+    title: 'sshd has the host keys of the backup',
+    async inspect() {
+      const question = `Replace this host's SSH identity with that of ${manifest.hostname}? Everybody who logs in here will see a changed host key. The old keys go to ${BACKUP_DIR}.`
+      // sshd is yet to be installed, and the question must come first.
+      const own = await hostKeyFiles().catch((error) => (error instanceof NotYet ? undefined : Promise.reject(error)))
+      if (!own) return { changes: [{ summary: "replace the new sshd's host keys", question, apply() {} }] }
+      const changes: Change[] = []
+      const notes: string[] = []
+      for (const saved of manifest.host_keys) {
+        const nth = manifest.host_keys.filter(({ type }) => type === saved.type).indexOf(saved)
+        const place = own.filter(({ key }) => key.type === saved.type)[nth]
+        if (place && fingerprintOf(place.key) === saved.fingerprint) continue
+        const path = place?.path ?? join(dirname(sshdConfigFile()), `restored_${saved.file}`)
+        if (!place)
+          notes.push(
+            `sshd's config has no place for the host key ${saved.fingerprint}. To offer it, add: HostKey ${path}`,
+          )
+        const writes = await fileChanges({
+          path,
+          content: read(`host-keys/${saved.file}`) as Buffer,
+          mode: 0o600,
+          noDiff: true,
+          backUp,
+        })
+        changes.push(...writes.map((write) => ({ ...write, question: changes.length === 0 ? question : undefined })))
+      }
+      // A killed run may have written them, and not reloaded sshd.
+      if (!isReloaded) {
+        const apply = async (): Promise<void> => {
+          await reloadSshd()
+          isReloaded = true
+        }
+        changes.push({ summary: 'write the public halves, and reload sshd', apply })
+      }
+      return { changes, notes }
+    },
+  }
+}
+
+async function reloadSshd(): Promise<void> {
+  const files = await hostKeyFiles()
+  for (const { path, key } of files)
+    writeWhole(`${path}.pub`, `${keyText(key)} ${key.comment}`.trimEnd().concat('\n'), { ...ROOT, mode: 0o644 })
+  await run`sh -c ${thenReload()}`
+  // It closes its port for a moment. Asking for a key counts as a failed login, so that is not done in a loop.
+  await sleep(RELOAD_MS)
+  const { port } = await localEndpoint()
+  await waitUntil(RELOAD_WAIT_MS, () => system.isSshdRunning(port))
+}

@@ -1,0 +1,19 @@
+-- Default privileges may have let others write a new table. Whoever could dump the database before can do so still.
+DO $$
+DECLARE
+  role_name text;
+BEGIN
+  FOR role_name IN
+    SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+    FROM pg_class, aclexplode(relacl) WHERE oid = '{{table}}'::regclass AND grantee <> relowner
+  LOOP
+    EXECUTE format('REVOKE INSERT, UPDATE, DELETE, TRUNCATE ON {{table}} FROM %s', role_name);
+  END LOOP;
+  FOR role_name IN
+    SELECT oid::regrole::text FROM pg_roles
+    WHERE NOT rolsuper AND rolname !~ '^pg_'
+      AND has_table_privilege(oid, 'hive_nodes', 'SELECT') AND has_table_privilege(oid, 'task_costs', 'SELECT')
+  LOOP
+    EXECUTE format('GRANT SELECT ON {{table}} TO %s', role_name);
+  END LOOP;
+END $$;
