@@ -9,7 +9,7 @@ const TO_THE_CUT = { finishFlush: constants.Z_SYNC_FLUSH }
 
 /** Unpacks the stream that starts `lead` bytes after the cursor, and returns the unpacked size. */
 async function* inflated(input: Input, lead: number): AsyncGenerator<Buffer, number> {
-  for await (const _ of input.take(lead));
+  await input.skip(lead)
   const start = input.offset
   const zlib = createInflateRaw({ ...TO_THE_CUT, chunkSize: 64 * 1024 })
   const send = async (): Promise<void> => {
@@ -17,14 +17,16 @@ async function* inflated(input: Input, lead: number): AsyncGenerator<Buffer, num
       const chunk = (await input.peek()).subarray(0, AFTER)
       if (chunk.length === 0) return void zlib.end()
       end += chunk.length
-      // After an error, zlib never calls back.
-      await new Promise((resolve) => zlib.removeListener('close', resolve).once('close', resolve).write(chunk, resolve))
+      await new Promise((resolve) => {
+        // After an error, zlib never calls back.
+        zlib.once('close', resolve).write(chunk, () => resolve(zlib.off('close', resolve)))
+      })
     }
   }
   const sent = send().catch((error) => zlib.destroy(error))
   let size = 0
   try {
-    for await (const chunk of zlib.setMaxListeners(0)) {
+    for await (const chunk of zlib) {
       size += chunk.length
       input.offset = start + zlib.bytesWritten
       yield chunk
@@ -128,7 +130,7 @@ export const ZIP: Signature = signature('K\x03\x04', 1, (header) => {
 
 async function* zlibStream(input: Input, lead: number): Chunks {
   yield* inflated(input, lead + 2)
-  for await (const _ of input.take(4));
+  await input.skip(4)
 }
 
 /** A key that was once committed ships with the repository. etckeeper commits the host keys. */

@@ -21,9 +21,9 @@ interface Memory {
 
 const unused: Memory[] = []
 
-function takeMemory(): Memory {
-  const all = unused.at(-1)?.all ?? Buffer.allocUnsafeSlow(KEPT + READ_SIZE)
-  return unused.pop() ?? { all, room: all.subarray(KEPT) }
+function newMemory(): Memory {
+  const all = Buffer.allocUnsafeSlow(KEPT + READ_SIZE)
+  return { all, room: all.subarray(KEPT) }
 }
 
 const NOTHING: Buffer = Buffer.alloc(0)
@@ -66,7 +66,7 @@ export class Input {
   }
 
   private startRead(): { memory: Memory; count: Promise<number> } {
-    const memory = takeMemory()
+    const memory = unused.pop() ?? newMemory()
     return { memory, count: this.read(memory.room) }
   }
 
@@ -86,6 +86,10 @@ export class Input {
       this.offset += chunk.length
       yield chunk
     }
+  }
+
+  async skip(size: number): Promise<void> {
+    for await (const _ of this.take(size));
   }
 
   async close(): Promise<void> {

@@ -59,7 +59,7 @@ export function verdictText({ ok, findings, allowed, unseen, files, bytes }: Ver
       `${chalk.red('fail:')} ${counted(findings.length, 'private key')}. Remove each and build the image again, or accept a harmless one with --allow FINGERPRINT.`,
     findings.some(({ inSeed }) => inSeed) && 'For a personal stick, --allow-seed accepts the seed partition.',
     unseen.length > 0 &&
-      `${chalk.red('fail:')} ${counted(unseen.length, 'place')} could not be checked. Install the program that is missing, or check the staging tree that it was built from. --skip PATH leaves a file out.`,
+      `${chalk.red('fail:')} ${counted(unseen.length, 'place')} could not be checked. Fix the cause, or check the staging tree that it was built from. --skip PATH leaves a file out.`,
   ]
     .filter(Boolean)
     .join('\n')

@@ -70,7 +70,7 @@ const PAIRS = partsOf(BINARY, 2, 2)
 /** Gives the index of the next word that is or holds a part, or `end`. */
 type Finder = (words: Int32Array, start: number, end: number) => number
 
-// Both finders take four steps at once, and keep their tables in constants of a closure. Each makes V8's code a third faster.
+// Both finders take four steps at once, and keep their tables in constants of a closure, which V8 compiles best.
 function wordFinder(): Finder {
   const parts = [...WORDS.keys()]
   // Each part gets a slot of its own, so that a common word, such as four spaces, can never pass for one.

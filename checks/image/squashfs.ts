@@ -20,7 +20,8 @@ export const SQUASHFS: Packing = {
     const isInPlace = stored && offset !== undefined
     const fd = isInPlace ? stored.fd : fileInMemory(size)
     try {
-      for await (const chunk of input.take(size)) if (!isInPlace) writeFileSync(fd, chunk)
+      if (isInPlace) await input.skip(size)
+      else for await (const chunk of input.take(size)) writeFileSync(fd, chunk)
       yield* filesOf(fd, offset ?? 0)
     } finally {
       if (!isInPlace) closeSync(fd)

@@ -84,7 +84,7 @@ export const ZSTD: Packing = {
   isReal(bytes, offset = 1) {
     if (bytes[0] === 0x50 || bytes.readUInt8(4) & 0x1b) return false
     const block = bytes.readUIntLE(zstdHeaderSize(bytes), 3)
-    // A short block that is not compressed is all of its stream, and the search sees through it.
+    // A block that is not compressed is full, or else the last, which the search sees through.
     if ((block & 6) !== 4) return block >> 3 === ZSTD_BLOCK
     if (block >> 3 > ZSTD_BLOCK) return false
     // A file starts at a sector, and may go on elsewhere before its first block ends.

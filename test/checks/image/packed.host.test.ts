@@ -67,6 +67,8 @@ const FILES = [
   ],
   ['lzma <in.cpio >u; mkimage -A arm -T ramdisk -C lzma -n ramdisk -d u u.img >&2; cat u.img', ['ramdisk', 'etc/key']],
   ...['gzip', 'xz', 'zstd', 'lzo'].map((pack) => [`mksquashfs in s -noappend -comp ${pack} >&2; cat s`, KEY]),
+  // mke2fs makes a hole of the zeros.
+  ['head -c 64K /dev/zero >zeros; mksquashfs zeros key holes -noD -noF -no-sparse >&2; cat holes', ['key']],
   ['tar c s | gzip', ['s', 'etc/key']],
   ['mkdir iso; cp s iso; xorriso -as mkisofs iso', [expect.stringMatching(/^squashfs at/), 'etc/key']],
   ['mke2fs -qF -t ext4 -d in e 4M >&2; xz -0 <e', undefined],
@@ -200,7 +202,7 @@ test('bombs are refused in flat memory, and the files beside them are still chec
     for level in 1 2; do cat $(yes bomb | head -256 || :) | zstd >next; mv next bomb; done
     for n in 1 2 3 4 5 6 7; do cp bomb bombs/$n; done
     gzip </dev/null >bomb; for level in 1 2 3; do cat $(yes bomb | head -128 || :) >next; mv next bomb; done
-    zstd <bomb >bombs/8; cp initrd bombs/z`)
+    zstd <bomb >bombs/0; cp initrd bombs/z`)
   const { findings, unseen } = await guard('bombs', '/usr/bin/time -o peak -f %M')
   expect(unseen.map(({ reason }) => /200 times its size/.test(reason))).toEqual(Array(8).fill(true))
   expect(findings).toMatchObject([{ path: 'bombs/z' }])
