@@ -76,6 +76,7 @@ export const MOTHER_CHECKS: Check<MotherHost>[] = [
   keys.keyExpiry,
   keys.keyCopies,
   keys.keyQuota,
+  keys.toolAccess,
 
   // Is this still the mother that the sticks were told of?
   database.hiveData,

@@ -5,12 +5,14 @@ import { command, runCommand, subcommand } from '../provision/cli/command.ts'
 import { jsonOption, repeatedOption } from '../provision/cli/options.ts'
 import { UsageError } from '../provision/engine/obstacle.ts'
 import { sumCosts } from '../runtime/hive/costs.ts'
+import { DEFAULT_EVENTS, EVENT_KINDS, eventsQuestion, listEvents } from '../runtime/hive/events.ts'
 import { listNodes } from '../runtime/hive/nodes.ts'
 import { costsQuestion, nodesQuestion, periodQuestion } from '../runtime/hive/questions.ts'
 import { RPC, RpcError } from '../runtime/shared/errors.ts'
 import { checkFields } from '../runtime/shared/validate.ts'
 import { readHive } from './hive/connection.ts'
 import { costsCsv, costsText } from './hive/costs-view.ts'
+import { eventsCsv, eventsText } from './hive/events-view.ts'
 import { nodesCsv, nodesText } from './hive/nodes-view.ts'
 import { dashboardPage, pageTarget } from './hive/page.ts'
 import { safeJson } from './hive/wording.ts'
@@ -35,6 +37,13 @@ async function costs({ json, csv, ...filters }: Flags): Promise<string> {
   const report = await readHive((database) => sumCosts(database, question))
   if (json) return safeJson({ ok: true, ...report })
   return csv ? costsCsv(report) : costsText(report, terminalWidth())
+}
+
+async function events({ json, csv, ...filters }: Flags): Promise<string> {
+  const question = checkFields(eventsQuestion, filters)
+  const list = await readHive((database) => listEvents(database, question))
+  if (json) return safeJson({ ok: true, ...list })
+  return csv ? eventsCsv(list) : eventsText(list, terminalWidth())
 }
 
 async function dashboard({ json, out, ...period }: Flags): Promise<string> {
@@ -116,6 +125,13 @@ withPeriod(subcommand(program, 'costs', 'sum the costs of tasks', 'costs --by mo
   .option('--limit <N>', 'only the N most expensive rows, or the latest N days', asNumber)
   .option('--csv', 'print CSV')
   .action(show(costs))
+
+withPeriod(subcommand(program, 'events', 'list who did what, and from where', 'events --key kitchen --since 7d'))
+  .option('--key <NAME>', 'only those of this key, by name or fingerprint')
+  .option('--kind <KIND>', EVENT_KINDS.join(', '))
+  .option('--limit <N>', `only the latest N (default: ${DEFAULT_EVENTS})`, asNumber)
+  .option('--csv', 'print CSV')
+  .action(show(events))
 
 withPeriod(subcommand(program, 'dashboard', 'write nodes and costs as one HTML file', 'dashboard --out hive.html'))
   .requiredOption('--out <FILE>', 'the file to write, or - for stdout')

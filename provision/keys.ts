@@ -2,6 +2,7 @@
 
 import chalk from 'chalk'
 import { messageOf } from '../runtime/shared/errors.ts'
+import { printable } from '../runtime/shared/text.ts'
 import { command, confirmer, printJson, runCommand, subcommand } from './cli/command.ts'
 import { allowFromOption, expiresOption, jsonOption, yesOption } from './cli/options.ts'
 import type { Column } from './cli/table.ts'
@@ -133,6 +134,7 @@ function documentOf(key: Key): object {
     fingerprint: key.fingerprint,
     created_at: key.createdAt,
     last_used_at: key.lastUsedAt,
+    last_address: key.lastAddress,
     expires_at: key.expiresAt,
     revoked_at: key.revokedAt,
     from: key.fromPattern,
@@ -153,6 +155,7 @@ function keyTable(keys: Key[]): string {
     column('FINGERPRINT', ({ fingerprint }) => fingerprint),
     column('AGE', ({ createdAt }) => (createdAt ? ageText(createdAt) : '-')),
     column('LAST USE', ({ lastUsedAt }) => (lastUsedAt ? `${ageText(lastUsedAt)} ago` : 'never')),
+    column('LAST ADDRESS', ({ lastAddress }) => printable(lastAddress ?? '-')),
     column('LIMITS', limitsText),
   ]
   // A fingerprint is of use only when it is whole.

@@ -20,7 +20,7 @@ import { grantsStep } from './steps/mother/grants.ts'
 import { peerAuthStep } from './steps/mother/peer-auth.ts'
 import { postgresqlStep } from './steps/mother/postgresql.ts'
 import { sharedKeyStep, testKeyStep } from './steps/mother/private-keys.ts'
-import { motherRegistryStep, motherRuntimeStep, prebuiltStep } from './steps/mother/programs.ts'
+import { motherRegistryStep, motherRuntimeStep, prebuiltServerSteps, prebuiltStep } from './steps/mother/programs.ts'
 import { replicationStep } from './steps/mother/replication.ts'
 import { proveRoundTrip } from './steps/mother/round-trip.ts'
 import { schemaStep } from './steps/mother/schema.ts'
@@ -68,6 +68,7 @@ export function motherSteps(postgres: Postgres, { programs, address, seed }: Fla
     registerToolStep,
     forcedCommandStep,
     motherRegistryStep,
+    ...(programs ? prebuiltServerSteps(resolve(programs)) : []),
 
     // The way in: the account's shell runs only the bridge, and each key is confined to it.
     loginShellStep,

@@ -103,9 +103,6 @@ export async function tailscaleFault(): Promise<Finding | undefined> {
   }
 }
 
-/** Does no harm, should a broken bridge hand it to a shell. */
-export const REFUSED_COMMAND = 'echo colibri-doctor'
-
 export function listsRegistration({ code, stdout }: Output): boolean {
   return code === 0 && /^\s*node_register\b/m.test(stdout)
 }

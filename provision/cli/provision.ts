@@ -89,7 +89,7 @@ function describe({ id, status, title, changes, notes, error }: StepResult, with
     ...changes.flatMap((change) => describeChange(change, withDiffs)),
     ...notes.map((note) => `note: ${printable(note)}`),
   ]
-  const head = `${chalk[COLOURS[status]](status.padEnd(8))} ${id.padEnd(17)}${error ? printable(error) : title}`
+  const head = `${chalk[COLOURS[status]](status.padEnd(8))} ${id.padEnd(16)} ${error ? printable(error) : title}`
   return [head, ...details.map((line) => `           ${line}`)].join('\n')
 }
 

@@ -9,7 +9,7 @@ import type { PublicKey } from '../formats/public-key.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import type { KeyPair } from './key-pair.ts'
 import type { Limits } from './limits.ts'
-import { localClock } from './limits.ts'
+import { limitsText, localClock } from './limits.ts'
 
 export const SHARED_KEY_PREFIX = 'mother-mcp-'
 /** Starts the comment of a node key. Should the database be lost, the line alone says whose key it is. */
@@ -30,8 +30,9 @@ export interface KeyRecord extends NewKey {
   disabled: boolean
   /** Counts the changes of its limits, so that an older copy of them is known as such. */
   revision: number
-  /** Only the table has it. */
+  /** Only the table has these two. */
   lastUsedAt?: Date | null
+  lastAddress?: string | null
 }
 
 /** What holds for a key, by all the stores together. */
@@ -77,7 +78,13 @@ export function keyState(stores: Stores, now = new Date()): KeyState {
       const latest = Math.max(record.revision, ...lines.map(({ revision }) => revision))
       const isEdited = [row, entry].some((stored) => stored?.revision === latest && !hasSameLimits(stored, limits))
       const revokedAt = row?.revokedAt ?? entry?.revokedAt ?? null
-      const key = { ...limits, revision: latest + Number(isEdited), revokedAt, lastUsedAt: row?.lastUsedAt ?? null }
+      const key = {
+        ...limits,
+        revision: latest + Number(isEdited),
+        revokedAt,
+        lastUsedAt: row?.lastUsedAt ?? null,
+        lastAddress: row?.lastAddress ?? null,
+      }
       return { ...key, status: statusOf(key, now), row, lines }
     },
   )
@@ -112,6 +119,17 @@ const hasSameLimits = (a: KeyRecord, b: KeyRecord): boolean =>
 /** Whether a store has all that holds for the key. */
 export const isUpToDate = (stored: KeyRecord | undefined, key: KeyRecord): boolean =>
   stored?.revision === key.revision && stored.name === key.name && !stored.revokedAt === !key.revokedAt
+
+/** For the audit trail: how the key differs from its row. */
+export function changeText(key: Key): string {
+  const { row, kind, name, revokedAt, disabled } = key
+  const limits = limitsText(key) || 'no limits'
+  if (!row) return revokedAt ? 'recorded as revoked' : `issued as a ${kind} key, with ${limits}`
+  if (revokedAt && !row.revokedAt) return 'revoked'
+  if (name !== row.name) return `renamed from ${row.name}`
+  if (disabled !== row.disabled) return disabled ? 'disabled' : 'enabled'
+  return `changed to ${limits}`
+}
 
 export function recordOf(key: NewKey, createdAt = new Date()): KeyRecord {
   return { ...key, fingerprint: fingerprintOf(key.publicKey), createdAt, revokedAt: null, disabled: false, revision: 0 }

@@ -30,6 +30,7 @@ import type { Limits } from './limits.ts'
 import { keyPairIn, SHARED_KEY_FILE, TEST_KEY_FILE } from './private-keys.ts'
 import type { Key, KeyRecord, KeyState, NewKey } from './state.ts'
 import {
+  changeText,
   findKey,
   grantFor,
   isTestKeyLine,
@@ -156,9 +157,10 @@ export class KeyStore {
 
   /** Needs no lock: every call checks the table, so the key is out at once. Sync afterwards. */
   async markRevoked({ fingerprint }: Key): Promise<void> {
-    await this.postgres.rows('UPDATE hive_keys SET revoked_at = now() WHERE fingerprint = $1 AND revoked_at IS NULL', [
-      fingerprint,
-    ])
+    const update =
+      'UPDATE hive_keys SET revoked_at = now() WHERE fingerprint = $1 AND revoked_at IS NULL RETURNING name'
+    const [changed] = await this.postgres.rows(update, [fingerprint])
+    if (changed) await this.postgres.rowsIfThere("SELECT colibri_note($1, 'key', 'revoked')", [fingerprint])
   }
 
   /** Revokes the node key that has the name, if one does. The row and the costs go by the name, so they stay. */
@@ -172,13 +174,17 @@ export class KeyStore {
   }
 
   private async rows(): Promise<KeyRecord[]> {
-    const rows = await this.postgres.rowsIfThere<{ entry: Entry & { last_used_at: string | null } }>(
-      'SELECT to_json(hive_keys) AS entry FROM hive_keys ORDER BY created_at, name',
-    )
-    return rows.map(({ entry }) => ({ ...fromEntry(entry), lastUsedAt: dateOf(entry.last_used_at) }))
+    const rows = await this.postgres.rowsIfThere<{
+      entry: Entry & { last_used_at: string | null; last_address?: string | null }
+    }>('SELECT to_json(hive_keys) AS entry FROM hive_keys ORDER BY created_at, name')
+    return rows.map(({ entry }) => ({
+      ...fromEntry(entry),
+      lastUsedAt: dateOf(entry.last_used_at),
+      lastAddress: entry.last_address,
+    }))
   }
 
-  private writeRows(keys: KeyRecord[]): Promise<void> {
+  private writeRows(keys: Key[]): Promise<void> {
     const updates = ENTRY_COLUMNS.filter((column) => column !== 'revoked_at').map(
       (column) => `${column} = excluded.${column}`,
     )
@@ -191,6 +197,10 @@ export class KeyStore {
          SELECT ${ENTRY_COLUMNS} FROM json_populate_recordset(NULL::hive_keys, $1) ORDER BY revoked_at NULLS LAST
          ON CONFLICT (fingerprint) DO UPDATE SET ${updates}, revoked_at = coalesce(hive_keys.revoked_at, excluded.revoked_at)`,
         [ledgerText(keys)],
+      )
+      await client.query(
+        "SELECT colibri_note(fingerprint, 'key', detail) FROM unnest($1::text[], $2::text[]) AS change (fingerprint, detail)",
+        [keys.map(({ fingerprint }) => fingerprint), keys.map(changeText)],
       )
     })
   }

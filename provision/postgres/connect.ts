@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process'
 import { Socket } from 'node:net'
 import pg from 'pg'
-import { requireTrustedSocket, SESSION_SETTINGS, socketPath, UntrustedSocket } from '../../runtime/bridge/config.ts'
+import { requireTrustedSocket, sessionSettings, socketPath, UntrustedSocket } from '../../runtime/bridge/config.ts'
 import { codeOf } from '../../runtime/shared/errors.ts'
 import { isRoot } from '../../runtime/shared/system.ts'
 import { commandLine } from '../../runtime/shared/text.ts'
@@ -36,7 +36,7 @@ export async function connect({ peer, noPassword, ...login }: Login): Promise<pg
       ...(noPassword && { password: '' }),
       stream: () => socket,
       application_name: 'colibri-bridge',
-      options: `${SESSION_SETTINGS} -c search_path=public -c lock_timeout=10s`,
+      options: `${sessionSettings()} -c search_path=public -c lock_timeout=10s`,
     })
     client.on('error', () => {})
     await withTimeout(CONNECT_TIMEOUT_MS, client.connect())

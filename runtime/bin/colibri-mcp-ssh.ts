@@ -1,9 +1,10 @@
 // The forced command: all that a key can make mother do.
 
-import { CALLER_VARIABLE, type Caller, callerArguments, logRejection, parseCaller } from '../bridge/caller.ts'
+import { CALLER_VARIABLE, type Caller, callerArguments, parseCaller } from '../bridge/caller.ts'
 import { readCostReports, storeCosts } from '../bridge/cost-report.ts'
 import type { HiveDatabase } from '../bridge/database.ts'
 import { serveDirect } from '../bridge/direct.ts'
+import { gateFor } from '../bridge/gate.ts'
 import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
 import { watchSession } from '../bridge/session.ts'
@@ -16,7 +17,7 @@ import { isForeignProgram } from '../shared/system.ts'
 export function main(args: string[]): Promise<never> {
   const caller = parseCaller(args.join(' '))
   return runProgram((database) => {
-    if (!caller) return reject(['colibri-mcp-ssh', ...args].join(' '))
+    if (!caller) return reject(database, ['colibri-mcp-ssh', ...args].join(' '))
     const command = process.env.SSH_ORIGINAL_COMMAND ?? ''
     return Promise.race([route(database, caller, command), watchSession(database, caller)])
   }, caller)
@@ -36,36 +37,24 @@ async function route(database: HiveDatabase, caller: Caller, command: string): P
       process.stdout.write(`INSERT 0 ${await storeCosts(database, caller, await readCostReports(process.stdin))}\n`)
       return true
     default:
-      return reject(command)
+      return reject(database, command)
   }
 }
 
-function reject(command: string): never {
-  logRejection(`rejected: ${command}`)
-  throw new RpcError(RPC.methodNotFound, `rejected: ${command}`)
+function reject(database: HiveDatabase, command: string): Promise<never> {
+  return database.refuse(new RpcError(RPC.methodNotFound, `rejected: ${command}`))
 }
 
-/** What a caller over SSH may use: registration and the hosted servers, and nothing that reads the hive. */
+/** What a caller over SSH may use: registration, and what the gate lets through of the hosted servers and the hive's views. */
 function toolboxFor(database: HiveDatabase, caller: Caller): Toolbox {
   return new Toolbox({
     builtIn: [registerTool(database, caller)],
     hosting: {
       registryPath: REGISTRY,
       alsoHost: isForeignProgram(MCP_HOST) ? { 'colibri-mcp': { command: MCP_HOST } } : {},
-      env: { [CALLER_VARIABLE]: callerArguments(caller) },
+      env: { [CALLER_VARIABLE]: callerArguments(caller), SSH_CONNECTION: process.env.SSH_CONNECTION ?? '' },
     },
-    async admit(action) {
-      const listing = action === 'list'
-      if (caller.probe && !listing) {
-        throw new RpcError(RPC.invalidParams, 'the test key calls no hosted tool, because that cannot be rolled back')
-      }
-      if (!caller.key) return
-      try {
-        await database.use((client) => client.query('SELECT colibri_admit($1, $2)', [caller.key, !listing]))
-      } catch (error) {
-        // The list is harmless, and an operator needs it most when the database is broken.
-        if (!listing || (error as RpcError).code === RPC.keyRefused) throw error
-      }
-    },
+    // Loaded only for a key that may use them.
+    gate: gateFor(database, caller, async () => (await import('../hive/tools.ts')).hiveTools(database)),
   })
 }

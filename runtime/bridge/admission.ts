@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs'
 import type pg from 'pg'
 import { AUTHORIZED_KEYS } from '../shared/names.ts'
-import { callerAddress, callerArguments } from './caller.ts'
+import { callerArguments } from './caller.ts'
 
 /** Our line for a key ends so, once the key's limits have changed. */
 const REVISION = / revision=(\d{1,9})\s*$/
@@ -22,6 +22,6 @@ export function lineRevision(key: string): number | undefined {
 
 /** Throws for a key that may not call. False means that the caller has its share of the connections already. */
 export async function enter(client: pg.ClientBase, key: string): Promise<boolean> {
-  const values = [key, lineRevision(key), callerAddress()]
-  return (await client.query('SELECT colibri_enter($1, $2, $3) AS has_place', values)).rows[0].has_place
+  const values = [key, lineRevision(key)]
+  return (await client.query('SELECT colibri_enter($1, $2) AS has_place', values)).rows[0].has_place
 }

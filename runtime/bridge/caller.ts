@@ -16,6 +16,9 @@ export interface Caller {
 /** Hosted servers get this, so that one which starts the registration tool registers as the node that called it. */
 export const CALLER_VARIABLE = 'COLIBRI_BRIDGE_CALLER'
 
+/** And this, for their own use: the name of the caller's key. */
+export const CALLER_NAME_VARIABLE = 'COLIBRI_CALLER_NAME'
+
 /** Reads the forced command's arguments, as a line of authorized_keys gives them. */
 export function parseCaller(args: string): Caller | undefined {
   if (args === '') return {}
@@ -28,7 +31,7 @@ export function callerArguments({ key, probe }: Caller): string {
   return probe ? '--probe' : key ? `--key ${key}` : ''
 }
 
-export const callerAddress = (): string => process.env.SSH_CONNECTION?.split(' ')[0] || 'local'
+export const callerAddress = (): string => /^[\w.:%-]+/.exec(process.env.SSH_CONNECTION ?? '')?.[0] ?? 'local'
 
 /** A command line that names the runtime's folder, and then the forced command's program. */
 const RUNS_BRIDGE = new RegExp(` ${RUNTIME_DIR}/(\\S+ )?${basename(FORCED_COMMAND)}\\b`)
@@ -77,8 +80,9 @@ export function fromPs(): ProcessTable {
 const MAX_LOGGED_CHARACTERS = 300
 
 /** Logs under auth.warning with the caller's address. A host without syslog loses the line and nothing else. */
-export function logRejection(message: string): void {
-  // The address comes first, so that no text of the caller's can pass for it.
-  const line = printable(`from ${callerAddress()}: ${message.slice(0, MAX_LOGGED_CHARACTERS)}`)
+export function logRejection(message: string, { key, probe }: Caller, name?: string): void {
+  const who = key ? `key ${[name, key].filter(Boolean).join(' ')}` : probe ? 'the test key' : 'no known key'
+  // The address comes first and the key last, so that no text of the caller's can pass for either.
+  const line = printable(`from ${callerAddress()}: ${message.slice(0, MAX_LOGGED_CHARACTERS)} (${who})`)
   spawnSync('logger', ['-p', 'auth.warning', '-t', 'colibri-mcp-ssh', line], { stdio: 'ignore', timeout: 1000 })
 }

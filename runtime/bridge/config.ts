@@ -5,6 +5,7 @@ import { STICKY } from '../shared/files.ts'
 import { BRIDGE_CONFIG } from '../shared/names.ts'
 import { decodeText } from '../shared/text.ts'
 import { checkFields } from '../shared/validate.ts'
+import { callerAddress } from './caller.ts'
 
 /** Where the hive's PostgreSQL listens. */
 const BRIDGE_SCHEMA = z.object({ socketDir: z.string('must be a folder'), port: z.int('must be a number') })
@@ -19,8 +20,12 @@ export function readBridgeConfig(): BridgeConfig {
   }
 }
 
-/** Whatever the server's own defaults are. pg reads any other style of date as null, and our functions' patterns hold backslashes. */
-export const SESSION_SETTINGS = '-c datestyle=ISO -c standard_conforming_strings=on -c jit=off'
+/**
+ * Whatever the server's own defaults are. pg reads any other style of date as null, and our functions' patterns hold
+ * backslashes. The address is for the audit trail.
+ */
+export const sessionSettings = (): string =>
+  `-c datestyle=ISO -c standard_conforming_strings=on -c jit=off -c colibri.address=${callerAddress()}`
 
 /** pgsql is the account of older FreeBSD ports. */
 const SERVER_ACCOUNTS = /^(?:root|postgres|pgsql):[^:]*:(\d+):/gm

@@ -1,14 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import pg from 'pg'
 import { codeOf, messageOf, RPC, RpcError, type Unavailable } from '../shared/errors.ts'
-import { ACCOUNT, DATABASE } from '../shared/names.ts'
+import { ACCOUNT, DATABASE, REFUSED_COMMAND } from '../shared/names.ts'
 import { withTimeout } from '../shared/timeout.ts'
 import { enter } from './admission.ts'
+import type { Caller } from './caller.ts'
 import { logRejection } from './caller.ts'
-import { readBridgeConfig, requireTrustedSocket, SESSION_SETTINGS } from './config.ts'
+import { readBridgeConfig, requireTrustedSocket, sessionSettings } from './config.ts'
+import { storableText } from './values.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 const STATEMENT_TIMEOUT_MS = 20_000
+const NOTE_TIMEOUT_MS = 1000
+const MAX_DETAIL = 300
 const SLOT_WAIT_MS = 30_000
 /** The role has few connections, so an idle session gives its own back, and a busy one lets others have a turn. */
 const IDLE_RELEASE_MS = 250
@@ -24,11 +28,11 @@ export class HiveDatabase {
   private pool: pg.Pool | undefined
   private lastCall: Promise<unknown> = Promise.resolve()
   private readonly entered = new WeakSet<pg.PoolClient>()
-  private readonly key: string | undefined
+  private readonly caller: Caller
 
-  /** Each connection is made for the caller who has this key. */
-  constructor(key?: string) {
-    this.key = key
+  /** Each connection is made for this caller. */
+  constructor(caller: Caller = {}) {
+    this.caller = caller
   }
 
   /**
@@ -38,23 +42,36 @@ export class HiveDatabase {
   use<Result>(work: (client: pg.ClientBase) => Promise<Result>, transaction?: 'COMMIT' | 'ROLLBACK'): Promise<Result> {
     const call = this.lastCall.then(async () => {
       this.pool ??= createPool()
-      let client: pg.PoolClient | undefined
+      const client = await this.connect(this.pool).catch((error) => Promise.reject(explain(error)))
       try {
-        client = await this.connect(this.pool)
         if (transaction) await client.query('BEGIN')
         const result = await work(client)
         if (transaction) await client.query(transaction)
         client.release()
         return result
       } catch (error) {
-        client?.release(true)
-        const explained = explain(error)
-        if (explained.code === RPC.keyRefused) logRejection(explained.message)
-        throw explained
+        await this.drop(client, error)
+        throw explain(error)
       }
     })
     this.lastCall = call.catch(() => {})
     return call
+  }
+
+  /** Throws the error, once it is in syslog and the audit trail. A database that is away does not hold it up. */
+  async refuse(error: RpcError): Promise<never> {
+    // The doctor changes nothing.
+    const isTest = this.caller.probe || error.message === `rejected: ${REFUSED_COMMAND}`
+    const name = isTest
+      ? undefined
+      : await withTimeout(NOTE_TIMEOUT_MS, this.note('refusal', error.message)).catch(() => undefined)
+    logRejection(error.message, this.caller, name)
+    throw error
+  }
+
+  /** Adds to the audit trail, and gives the key's name. */
+  note(kind: 'refusal' | 'tool', detail: string): Promise<string | undefined> {
+    return this.use((client) => noteOn(client, this.caller, kind, detail))
   }
 
   /** Without this, PostgreSQL logs a lost connection. The message is written at once, so nobody needs to wait. */
@@ -77,17 +94,37 @@ export class HiveDatabase {
   private async connectOnce(pool: pg.Pool): Promise<pg.PoolClient> {
     const client = await borrow(pool)
     try {
-      if (this.key && !this.entered.has(client) && !(await enter(client, this.key))) {
+      const { key } = this.caller
+      if (key && !this.entered.has(client) && !(await enter(client, key))) {
         const message = 'this key is over its limit of database connections at once'
         throw Object.assign(new pg.DatabaseError(message, 0, 'error'), { code: TOO_MANY_CONNECTIONS })
       }
     } catch (error) {
-      client.release(true)
+      await this.drop(client, error)
       throw error
     }
     this.entered.add(client)
     return client
   }
+
+  /** Ends a connection that has had an error. A key that is refused gets no other one, so that is noted on this. */
+  private async drop(client: pg.PoolClient, error: unknown): Promise<void> {
+    if (codeOf(error) === KEY_REFUSED || codeOf(error) === OVER_QUOTA) {
+      const { message } = explain(error)
+      logRejection(message, this.caller, await noteOn(client, this.caller, 'refusal', message).catch(() => undefined))
+    }
+    client.release(true)
+  }
+}
+
+async function noteOn(
+  client: pg.ClientBase,
+  { key }: Caller,
+  kind: string,
+  detail: string,
+): Promise<string | undefined> {
+  const values = [key, kind, storableText(detail.slice(0, MAX_DETAIL))]
+  return (await client.query('SELECT colibri_note($1, $2, $3) AS name', values)).rows[0].name ?? undefined
 }
 
 function borrow(pool: pg.Pool): Promise<pg.PoolClient> {
@@ -113,7 +150,7 @@ function createPool(): pg.Pool {
       Promise.reject(new RpcError(RPC.internalError, 'Peer authentication failed: PostgreSQL asks for a password')),
     application_name: 'colibri-bridge',
     // Names are settled by looking again after a lock, and success is reported only once it is on disk.
-    options: `${SESSION_SETTINGS} -c default_transaction_isolation=read\\ committed -c synchronous_commit=on`,
+    options: `${sessionSettings()} -c default_transaction_isolation=read\\ committed -c synchronous_commit=on`,
     statement_timeout: STATEMENT_TIMEOUT_MS,
     query_timeout: STATEMENT_TIMEOUT_MS + 2000,
     max: 1,

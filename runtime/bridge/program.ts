@@ -5,7 +5,7 @@ import { HiveDatabase } from './database.ts'
 
 /** Runs a program of the bridge to its end. `work` returns whether it succeeded; what it throws goes to stderr as JSON-RPC. */
 export async function runProgram(work: (database: HiveDatabase) => Promise<boolean>, caller?: Caller): Promise<never> {
-  const database = new HiveDatabase(caller?.key)
+  const database = new HiveDatabase(caller)
   let succeeded = false
   try {
     await leaveRoot()

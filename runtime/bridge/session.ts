@@ -24,7 +24,16 @@ export async function watchSession(database: HiveDatabase, caller: Caller): Prom
   await sleep(LASTING_AFTER_MS)
   // This waits behind the session's first call, so a call that is only slow ends before it counts as lasting.
   const kind = await checkKey(database, caller)
-  if (slot) keepSlot(slot, MOST_LASTING[kind])
+  if (slot && !keepSlot(slot, MOST_LASTING[kind])) {
+    const data: Unavailable = { postgres: 'busy', limit: 'sessions' }
+    await database.refuse(
+      new RpcError(
+        RPC.unavailable,
+        `this key is over its limit of ${MOST_LASTING[kind]} open sessions. Try later.`,
+        data,
+      ),
+    )
+  }
   for (;;) {
     await sleep(CHECK_EVERY_MS)
     await checkKey(database, caller)
@@ -45,22 +54,20 @@ async function checkKey(database: HiveDatabase, { key }: Caller): Promise<'node'
   }
 }
 
-/** Tells callers who find no free slot that waiting for this one is of no use. */
-function keepSlot(slot: string, most: number): void {
+/** Tells callers who find no free slot that waiting for this one is of no use. False where the key has too many. */
+function keepSlot(slot: string, most: number): boolean {
   const [key] = basename(slot).split('@')
   const others = namesIn(dirname(slot))
     .filter((name) => name.startsWith(`${key}@`))
     .map((name) => join(dirname(slot), name))
     .filter((path) => readText(path)?.includes('lasting') && isRunning(pidIn(path)))
-  if (others.length >= most) {
-    const data: Unavailable = { postgres: 'busy', limit: 'sessions' }
-    throw new RpcError(RPC.unavailable, `this key is over its limit of ${most} open sessions. Try later.`, data)
-  }
+  if (others.length >= most) return false
   // Two sessions may have taken one slot at the same moment. The other one then counts under a name of its own.
   const own = pidIn(slot) === process.pid ? slot : `${slot}.${process.pid}`
   freeAtExit(own)
   // In place, so that nobody sees it empty. A full disk must not end the session.
   writeFile(own, `${process.pid} lasting\n`, { flag: constants.O_WRONLY | constants.O_CREAT }).catch(() => {})
+  return true
 }
 
 function freeAtExit(slot: string): void {

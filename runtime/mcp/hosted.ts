@@ -25,6 +25,8 @@ export interface HostingOptions {
   registryPath: string
   /** Servers to host after the registry's. */
   alsoHost?: Record<string, ServerEntry>
+  /** Those that it does not pick are not started. */
+  only?(server: string): boolean
   /** Added to each server's environment. */
   env?: Record<string, string>
   /** A fault quotes the server's stderr. That may hold secrets, so it is only for the operator. */
@@ -51,6 +53,7 @@ export function startHostedServers(options: HostingOptions, onToolsChanged: () =
     servers.push(failedServer('the registry', error))
   }
   for (const [name, listed] of [...Object.entries(entries), ...Object.entries(options.alsoHost ?? {})]) {
+    if (options.only?.(name) === false) continue
     try {
       const entry = startableEntry(listed)
       if (!leadsBack(entry)) servers.push(new RunningServer(name, entry, options, onToolsChanged))

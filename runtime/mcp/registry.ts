@@ -15,11 +15,15 @@ const entrySchema = z.object(
   'must be an object',
 )
 
+const accessSchema = z.record(z.string(), z.array(z.string()))
+
 export type ServerEntry = z.output<typeof entrySchema>
 
 /** The file as it stands. Entries are checked one by one, so that a bad one costs only itself. */
 export interface Registry extends Record<string, unknown> {
   servers: Record<string, unknown>
+  /** From a server or a tool to the names of the only keys that reach it. */
+  access?: Record<string, string[]>
 }
 
 /** A missing file is an empty registry. A damaged one throws, without quoting it, because `env` holds secrets. */
@@ -41,6 +45,10 @@ export function readRegistry(path: string): Registry {
   }
   const servers = isObject(registry) && (registry.servers ?? {})
   if (!isObject(servers)) throw new Error(`${path} must hold an object such as {"servers": {}}`)
+  const { access = {} } = registry as Registry
+  // A rule that can't be read must not leave its tool open.
+  if (!accessSchema.safeParse(access).success)
+    throw new Error(`"access" in ${path} must look like {"mother-build": ["KEY NAME"]}`)
   return { ...(registry as object), servers }
 }
 

@@ -15,18 +15,38 @@ const CLASH_WAIT_MS = 500
 const CLASHES = `${NODE_STATE}/name-clashes.json`
 const MAX_CLASHES = 1000
 
+/** What a caller may use at this moment, beside the built-in tools. */
+export interface Admission {
+  /** Takes the name of a server or of a tool. */
+  mayUse(name: string): boolean
+  /** More tools of our own. */
+  tools: Tool<object>[]
+  /** For the hosted servers. When it changes, they start anew. */
+  env?: Record<string, string>
+}
+
+/** For callers who are not trusted with everything. Built-in tools check their callers themselves. */
+export interface Gate {
+  /** Throws if the caller may not call this tool, or without one, may not list. */
+  admit(tool?: string): Promise<Admission>
+  /** Runs before a tool other than the built-in ones is called. */
+  beforeCall(tool: string): Promise<unknown>
+}
+
+const OPEN: Admission = { mayUse: () => true, tools: [] }
+
 export interface ToolboxOptions {
   builtIn: Tool<object>[]
   /** Without it, only the built-in tools are served. */
   hosting?: HostingOptions
-  /** Throws if the caller may not do this. Built-in tools check their callers themselves. */
-  admit?(action: 'list' | 'call hosted'): Promise<void>
+  gate?: Gate
 }
 
 /** The built-in tools, then those of the hosted servers. Of two with one name, the earlier wins. */
 export class Toolbox {
   onToolsChanged?: () => void
   private servers: HostedServer[] | undefined
+  private serversEnv = ''
   private readonly clashWaits = new Map<HostedServer, Promise<void>>()
   private readonly options: ToolboxOptions
 
@@ -35,12 +55,14 @@ export class Toolbox {
   }
 
   async list(): Promise<RawJson[]> {
-    await this.options.admit?.('list')
-    const servers = this.startServers()
+    const admission = (await this.options.gate?.admit()) ?? OPEN
+    const servers = this.startServers(admission)
     await Promise.all(servers.map((server) => server.settled))
-    const byName = new Map(this.options.builtIn.map(({ definition }) => [definition.name, rawJson(definition)]))
+    const own = [...this.options.builtIn, ...admission.tools]
+    const byName = new Map(own.map(({ definition }) => [definition.name, rawJson(definition)]))
     const clashes: string[] = []
     for (const [name, definition] of servers.flatMap((server) => [...server.tools])) {
+      if (!admission.mayUse(name)) continue
       if (!byName.has(name)) byName.set(name, definition)
       else if (!this.builtIn(name)) clashes.push(name)
     }
@@ -66,8 +88,14 @@ export class Toolbox {
     const args = options.params?.fields().arguments ?? rawJson({})
     const builtIn = this.builtIn(name)
     if (builtIn) return builtIn.call(args.parse() as Record<string, unknown>, options)
-    await this.options.admit?.('call hosted')
-    return (await this.serverOf(name)).call(name, args, options)
+    const { gate } = this.options
+    const admission = (await gate?.admit(name)) ?? OPEN
+    const own = admission.tools.find(({ definition }) => definition.name === name)
+    const server = own ? undefined : await this.serverOf(name, admission)
+    await gate?.beforeCall(name)
+    return server
+      ? server.call(name, args, options)
+      : (own as Tool<object>).call(args.parse() as Record<string, unknown>, options)
   }
 
   async close(): Promise<void> {
@@ -79,8 +107,8 @@ export class Toolbox {
   }
 
   /** The first server with this tool. One that hangs as it starts does not hold up the calls of the others. */
-  private async serverOf(name: string): Promise<HostedServer> {
-    const servers = this.startServers()
+  private async serverOf(name: string, admission: Admission): Promise<HostedServer> {
+    const servers = this.startServers(admission)
     const waitedEnough = new Promise<void>((resolve) => {
       for (const server of servers) {
         void server.settled.then(() => {
@@ -98,10 +126,17 @@ export class Toolbox {
     throw unknownTool(name, complaints.join(''))
   }
 
-  private startServers(): HostedServer[] {
+  private startServers({ mayUse, env }: Admission): HostedServer[] {
     const { hosting } = this.options
-    if (hosting) this.servers ??= startHostedServers(hosting, () => this.onToolsChanged?.())
-    return this.servers ?? []
+    if (!hosting) return []
+    if (!this.servers || (env && JSON.stringify(env) !== this.serversEnv)) {
+      void this.close()
+      this.serversEnv = JSON.stringify(env)
+      this.servers = startHostedServers({ ...hosting, env: { ...hosting.env, ...env }, only: mayUse }, () =>
+        this.onToolsChanged?.(),
+      )
+    }
+    return this.servers.filter(({ name }) => mayUse(name))
   }
 }
 

@@ -31,6 +31,9 @@ export const NODE_STATE = `${HOME}/node`
 /** Where that is in memory, a folder of the seed partition is mounted here, and holds the spool. */
 export const STICK_STATE = '/var/run/colibri-stick'
 
+/** The doctor sends it to see that the bridge refuses other commands. It is harmless where that fails. */
+export const REFUSED_COMMAND = 'echo colibri-doctor'
+
 export const HEARTBEAT_SECONDS = 300
 
 export const MOTHER_DESTINATION = `${ACCOUNT}@mother`

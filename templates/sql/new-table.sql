@@ -14,6 +14,8 @@ BEGIN
     WHERE NOT rolsuper AND rolname !~ '^pg_'
       AND has_table_privilege(oid, 'hive_nodes', 'SELECT') AND has_table_privilege(oid, 'task_costs', 'SELECT')
   LOOP
-    EXECUTE format('GRANT SELECT ON {{table}} TO %s', role_name);
+    EXECUTE format('GRANT SELECT ON %s TO %s', concat_ws(', ', '{{table}}', (
+      SELECT string_agg(objid::regclass::text, ', ') FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+      WHERE refobjid = '{{table}}'::regclass)), role_name);
   END LOOP;
 END $$;

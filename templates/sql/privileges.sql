@@ -6,13 +6,13 @@ FROM unnest('{USAGE,CREATE}'::text[]) AS kind
 UNION ALL
 SELECT format('%s ON %s', kind, name), kind = ANY (needs), has_table_privilege($1, name, kind)
 FROM (VALUES ('hive_nodes', '{SELECT,INSERT,UPDATE}'::text[]), ('task_costs', '{SELECT,INSERT}'), ('hive_keys', '{SELECT}'),
-             ('hive_usage', '{SELECT,INSERT,UPDATE}'))
+             ('hive_usage', '{SELECT,INSERT,UPDATE}'), ('hive_events', '{SELECT}'))
      AS tables (name, needs), unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) AS kind
 UNION ALL
 SELECT 'SUPERUSER', false, rolsuper FROM pg_roles WHERE rolname = $1
 UNION ALL
 SELECT format('UPDATE (%s) ON %s', field, name), true, has_column_privilege($1, name, field, 'UPDATE')
-FROM (VALUES ('task_costs', 'node_id'), ('hive_keys', 'last_used_at')) AS fields (name, field)
+FROM (VALUES ('task_costs', 'node_id'), ('hive_keys', 'last_used_at'), ('hive_keys', 'last_address')) AS fields (name, field)
 UNION ALL
 SELECT format('USAGE ON SEQUENCE %s', ids), true, has_sequence_privilege($1, ids, 'USAGE')
 FROM unnest('{hive_nodes,task_costs}'::text[]) AS name, pg_get_serial_sequence(name, 'id') AS ids

@@ -5,7 +5,7 @@ import { debianTree } from '../support/images.ts'
 
 const SERVERS = 'openssh-server postgresql'
 const QEMU_IMAGE = { name: 'qemu', parent: 'bare', packages: 'qemu-system-x86', download: SERVERS }
-const GUEST_PACKAGES =
+export const GUEST_PACKAGES =
   'nodejs npm openssh-client mtools systemd-sysv libpam-systemd dbus udev linux-image-amd64 initramfs-tools live-boot'
 
 /** A fixed address, and the way in for the test: each connection to port 23 runs one script as root. */

@@ -8,8 +8,10 @@ import { currentSharedKey, grantFor, isUpToDate, testKeyGrant } from '../../../p
 import { localEndpoint } from '../../../provision/sshd/settings.ts'
 import { authorizedKeysStep, otherKeysStep } from '../../../provision/steps/mother/authorized-keys.ts'
 import { sharedKeyStep, testKeyStep } from '../../../provision/steps/mother/private-keys.ts'
+import { ownMcpHost } from '../../../provision/steps/shared/launchers.ts'
 import { ON_TWO_MACHINES } from '../../../runtime/hive/nodes.ts'
-import { ACCOUNT, AUTHORIZED_KEYS } from '../../../runtime/shared/names.ts'
+import { readRegistry } from '../../../runtime/mcp/registry.ts'
+import { ACCOUNT, AUTHORIZED_KEYS, REGISTRY } from '../../../runtime/shared/names.ts'
 import { counted, listed } from '../../../runtime/shared/text.ts'
 import type { Check, Finding } from '../check.ts'
 import { fixedBy, inspect, MOST_EVIDENCE, PASS } from '../check.ts'
@@ -219,6 +221,31 @@ export const keyQuota: Check<MotherHost> = {
         '--daily-mib',
         `${2 * Number(first.mib)}`,
       ),
+    }
+  },
+}
+
+export const toolAccess: Check<MotherHost> = {
+  id: 'tool-access',
+  group: 'Keys',
+  title: 'each rule of "access" in the registry names a tool and keys that exist',
+  needs: ['hosted-servers', 'authorized-key'],
+  async run(host) {
+    const { servers, access = {} } = readRegistry(REGISTRY)
+    if (Object.keys(access).length === 0) return PASS
+    const tools = (await host.toolsOf(ownMcpHost())).stdout.match(/^[^\t\n]+/gm) ?? []
+    const subjects = [...Object.keys(servers), 'colibri-mcp', ...tools].filter((name) => !/^node.register$/.test(name))
+    const names = (await host.keys()).keys.map(({ name }) => name)
+    const evidence = Object.entries(access).flatMap(([subject, keys]) => [
+      ...(subjects.includes(subject) ? [] : [`"${subject}" is no server, and no tool that can be closed`]),
+      ...keys.filter((key) => !names.includes(key)).map((key) => `no key is named "${key}"`),
+    ])
+    if (evidence.length === 0) return PASS
+    return {
+      status: 'warn',
+      summary: 'a rule of "access" has no effect, so a tool may be open to every key',
+      evidence,
+      advice: `Correct it in ${REGISTRY}.`,
     }
   },
 }

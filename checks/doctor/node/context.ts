@@ -10,11 +10,10 @@ import { seedSteps } from '../../../provision/steps/node/seed.ts'
 import type { ServerEntry } from '../../../runtime/mcp/registry.ts'
 import { readRegistry, startableEntry } from '../../../runtime/mcp/registry.ts'
 import { guardOptions } from '../../../runtime/node/ssh.ts'
-import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, REGISTRY } from '../../../runtime/shared/names.ts'
+import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, REFUSED_COMMAND, REGISTRY } from '../../../runtime/shared/names.ts'
 import type { Output } from '../../../runtime/shared/process.ts'
 import { Context, TOOL_LIST_MS } from '../context.ts'
 import { quoted } from '../secrets.ts'
-import { REFUSED_COMMAND } from '../shared.ts'
 
 /** For a login, or a call that does nothing. */
 const USUAL_ANSWER_MS = 400

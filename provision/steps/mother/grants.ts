@@ -2,6 +2,7 @@ import { ACCOUNT } from '../../../runtime/shared/names.ts'
 import { NotYet } from '../../engine/obstacle.ts'
 import type { Step } from '../../engine/step.ts'
 import type { Postgres } from '../../postgres/admin.ts'
+import { isSchemaBehind } from '../../postgres/admin.ts'
 import { privilegesOfRole } from '../../postgres/privileges.ts'
 
 export function grantsStep(postgres: Postgres): Step {
@@ -9,13 +10,12 @@ export function grantsStep(postgres: Postgres): Step {
     id: 'grants',
     title: `the role ${ACCOUNT} has the privileges that the bridge needs`,
     async inspect() {
-      const [ready] = await postgres.rows(
-        `SELECT FROM pg_roles WHERE rolname = $1
-         AND num_nulls(to_regclass('hive_nodes'), to_regclass('task_costs'), to_regclass('hive_keys'), to_regclass('hive_usage')) = 0`,
-        [ACCOUNT],
-      )
-      if (!ready) throw new NotYet('the role or the tables do not exist')
-      const { grants: missing, excess } = await postgres.use(privilegesOfRole)
+      const [role] = await postgres.rows('SELECT FROM pg_roles WHERE rolname = $1', [ACCOUNT])
+      const notYet = new NotYet('the role or the tables do not exist')
+      if (!role) throw notYet
+      const { grants: missing, excess } = await postgres
+        .use(privilegesOfRole)
+        .catch((error) => Promise.reject(isSchemaBehind(error) ? notYet : error))
       const grant = { summary: 'grant what is missing', diff: missing.map((sql) => `+${sql}`).join('\n') }
       return {
         changes:

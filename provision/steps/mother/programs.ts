@@ -19,13 +19,32 @@ export const motherRegistryStep: Step = registryStep('node-register', { command:
 /** A build folder also holds libraries, .d files and other people's tools. The bridge's own names are not to be had. */
 const UPSTREAM_PROGRAM = /^(?!colibri-mcp-ssh$|colibri-bridge)(colibri|clawdie|geodesic-dome|mother-build)[\w-]*$/
 
+/** Those of them that serve MCP on stdio, with the name of their entry. colibri-mcp is hosted without one. */
+const UPSTREAM_SERVER = /^(?!colibri-mcp$)(?:(.+)-mcp|(geodesic-dome|mother-build))$/
+
+function programsIn(folder: string): string[] {
+  const names = statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder).sort() : []
+  return names.filter((name) => UPSTREAM_PROGRAM.test(name) && statSync(join(folder, name)).isFile())
+}
+
+/** One for each MCP server among the prebuilt programs. */
+export function prebuiltServerSteps(folder: string): Step[] {
+  const servers = programsIn(folder).flatMap((program) => {
+    const [, name, bare] = UPSTREAM_SERVER.exec(program) ?? []
+    return (name ?? bare) ? [[name ?? bare, join(BIN_DIR, program)] as [string, string]] : []
+  })
+  return [...new Map(servers)].map(([name, command]) => ({
+    ...registryStep(name, { command, args: [], env: {} }),
+    id: `registry-${name}`,
+  }))
+}
+
 export function prebuiltStep(folder: string): Step {
   return {
     id: 'programs',
     title: `the prebuilt programs of ${folder} are in ${BIN_DIR}`,
     async inspect() {
-      const names = statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder) : []
-      const programs = names.filter((name) => UPSTREAM_PROGRAM.test(name) && statSync(join(folder, name)).isFile())
+      const programs = programsIn(folder)
       if (programs.length === 0) {
         throw new Obstacle(`${folder} is no folder with prebuilt programs, such as colibri-mcp`, {
           advice: 'Point --programs to target/release.',

@@ -8,6 +8,9 @@ import { withTimeout } from '../../shared/timeout.ts'
 import { findGpus, type Gpu } from './gpus.ts'
 import { contentOf, gigabytes, outputOf, PROBE_TIMEOUT_MS } from './sources.ts'
 
+/** Where Debian's and dracut's live systems mount their medium. */
+export const LIVE_MEDIA = ['/run/live/medium', '/run/initramfs/live']
+
 export interface Facts {
   version: string
   cpu: { vendor: string | null; model: string | null; cores: number | null; threads: number } | null
@@ -97,7 +100,7 @@ async function linuxDisks(): Promise<Storage> {
   const { blockDevices } = await import('systeminformation/linux/block-devices')
   const devices = await blockDevices()
   const disks = devices.filter(({ type, name, size }) => type === 'disk' && size > 0 && !/^z?ram\d/.test(name))
-  const rootDevice = devices.find(({ mount }) => mount === '/')?.device
+  const rootDevice = devices.find(({ mount }) => mount === '/' || LIVE_MEDIA.includes(mount))?.device
   return {
     // A missing lsblk gives an empty list too.
     disks: devices.length

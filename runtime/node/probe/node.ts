@@ -8,14 +8,12 @@ import { HEARTBEAT_SECONDS } from '../../shared/names.ts'
 import { describeEnding, runProcess } from '../../shared/process.ts'
 import { findProgram, isMother } from '../../shared/system.ts'
 import { withLastWords } from '../failure.ts'
-import { type Facts, gatherFacts } from './facts.ts'
+import { type Facts, gatherFacts, LIVE_MEDIA } from './facts.ts'
 import { machineId } from './machine-id.ts'
 import { PROBE_TIMEOUT_MS } from './sources.ts'
 
 const UPSTREAM_PROBE = 'clawdie-system-probe'
 const UPSTREAM_HOSTNAME = 'clawdie-live'
-/** Where Debian's and dracut's live systems mount their medium. */
-const LIVE_MEDIA = ['/run/live/medium', '/run/initramfs/live']
 
 export type NodeDescription = {
   hostname: string

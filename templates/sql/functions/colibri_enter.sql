@@ -1,6 +1,6 @@
 -- Runs first on each connection of a key. It refuses the key unless its row and its line in authorized_keys agree, so
 -- that an old copy of either lets nobody in. Returns false while the caller has its share of the connections.
-CREATE OR REPLACE FUNCTION colibri_enter(caller_key text, line_revision integer, address text) RETURNS boolean
+CREATE OR REPLACE FUNCTION colibri_enter(caller_key text, line_revision integer) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
   is_shared boolean := colibri_admit(caller_key, false) IS NULL;
@@ -18,6 +18,6 @@ BEGIN
   END IF;
   -- Each lock is a place, and ends with the connection. A shared key has three for each address, and ten in all.
   RETURN EXISTS (SELECT FROM generate_series(1, 3) AS place
-                 WHERE pg_try_advisory_lock(hashtext(caller_key || CASE WHEN is_shared THEN address ELSE '' END), place))
+                 WHERE pg_try_advisory_lock(hashtext(caller_key || CASE WHEN is_shared THEN current_setting('colibri.address') ELSE '' END), place))
      AND EXISTS (SELECT FROM generate_series(1, 10) AS place WHERE pg_try_advisory_lock(hashtext(caller_key), -place));
 END $$;

@@ -96,6 +96,10 @@ BEGIN
     END;
   END LOOP;
 
+  IF row_id IS NULL AND NOT trial THEN
+    PERFORM colibri_note(caller_key, 'registration', stored.hostname || ' registered for the first time');
+  END IF;
+
   -- The reports that came before the node did. Those that stay ambiguous may be many, so none is looked at one by one.
   IF locked AND colibri_node_of(node_key, host, NULL) = stored.id THEN
     UPDATE task_costs SET node_id = stored.id

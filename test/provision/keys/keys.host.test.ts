@@ -38,7 +38,7 @@ test('list shows name, fingerprint, age and last use', async () => {
     `UPDATE hive_keys SET created_at = now() - interval '73 hours', last_used_at = NULL WHERE name = 'bee'`,
   )
   const rows = (await host.sh('colibri-bridge keys list')).split('\n').map((row) => row.split(/ {2,}/))
-  expect(rows).toContainEqual(['bee', 'node', 'live', await on.fingerprintIn('bee'), '3d', 'never'])
+  expect(rows).toContainEqual(['bee', 'node', 'live', await on.fingerprintIn('bee'), '3d', 'never', '127.0.0.1'])
   expect(rows.find(([name]) => name === 'ada')[5]).toMatch(/m ago$/)
 })
 
@@ -56,8 +56,9 @@ test('revoke holds at once in open connections, survives provisioning, and a new
 
   expect((await host.run('colibri-bridge keys revoke ada')).stderr).toContain('--yes')
   expect(await on.keys('revoke ada --yes')).toMatchObject({ ok: true, changed: true })
-  expect(JSON.stringify(await register())).toContain('revoked')
-  await expect(session.listTools()).rejects.toThrow('revoked')
+  // The session may have been ended already.
+  expect(JSON.stringify(await register())).toMatch(/revoked|Connection closed|Not connected/)
+  await expect(session.listTools()).rejects.toThrow(/revoked|Connection closed|Not connected/)
   await host.sh(`${ada.ssh} -O check mother`)
   for (const reply of [
     await ada.call('tools'),
