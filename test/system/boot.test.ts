@@ -101,8 +101,17 @@ describe.runIf(process.arch === 'x64')('on Debian 13 with systemd', { timeout: L
     expect(await sql("SELECT hw_profile #> '{colibri,root_on_usb}' FROM hive_nodes")).toBe('true')
   })
 
-  test('a report that waits on the live stick outlasts a power cut, and a dead clock', async () => {
+  test('a report that waits on the live stick outlasts a power cut, and so does a host key that it learned', async () => {
+    const offer = (...keys) =>
+      mother.sh(
+        `printf 'HostKey /etc/ssh/%s\\n' ${keys.join(' ')} >/etc/ssh/sshd_config.d/keys.conf && systemctl restart ssh`,
+      )
+    await mother.sh("ssh-keygen -qt ed25519 -N '' -f /etc/ssh/new_key")
+    await offer('ssh_host_ed25519_key', 'new_key')
+    await stick.sh('colibri-mcp heartbeat')
+    await offer('new_key')
     await mother.sh('systemctl stop postgresql@*')
+    // Its clock is dead too.
     const waiting = await stick.sh(`date -s 2010-01-01 >/dev/null && touch /var/lost && ${reportCost('cut')} --wait 0`)
     expect(JSON.parse(waiting)).toMatchObject({ delivered: 0, waiting: 1 })
     await Promise.all([stick.cutPower(), mother.sh('systemctl restart postgresql')])

@@ -3,9 +3,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest'
 import { startHost } from '../support/host.ts'
 import { debianTree } from '../support/images.ts'
 
-// The same as in boot-machines.ts, so that the tree is built once.
-const GUEST_PACKAGES =
-  'nodejs npm openssh-client mtools systemd-sysv libpam-systemd dbus udev linux-image-amd64 initramfs-tools live-boot'
+import { GUEST_PACKAGES } from './boot-machines.ts'
 
 let host
 beforeAll(async () => {
