@@ -1,148 +1,172 @@
-// All the text and figures that the page shows. Its script only lays that out, and does no arithmetic on money.
+// All that the page holds. Its script filters, adds up and sorts this, and gets money as text with every digit.
 
-import type { Figures, Money, NodeLabel } from '../../runtime/hive/figures.ts'
-import type { NodeList } from '../../runtime/hive/nodes.ts'
-import type { Overview, Ranking, Spend, Task } from '../../runtime/hive/overview.ts'
+import { kitCommand } from '../../provision/host/kit.ts'
+import type { Figures, NodeLabel } from '../../runtime/hive/figures.ts'
+import type { HiveNode, NodeList } from '../../runtime/hive/nodes.ts'
+import type { Dimension, Group, Sums, Task } from '../../runtime/hive/overview.ts'
 import type { Period } from '../../runtime/hive/period.ts'
 import { counted, printable } from '../../runtime/shared/text.ts'
 import { nodeColumns, statusCounts, twoMachinesNote } from './nodes-view.ts'
-import { clockIn, dollars, grouped, NO_VALUE, percent, periodText, UNKNOWN, UNLINKED } from './wording.ts'
+import { clockIn, gpu, grouped, NO_VALUE, percent, periodText, UNKNOWN, UNLINKED } from './wording.ts'
 
 export interface Findings {
-  nodes: NodeList
   period: Period
+  nodes: NodeList
   tasks: Task[]
-  costs: Overview
-  costliest: Ranking<NodeLabel>
+  /** The lists are worded while PostgreSQL works on these two. */
+  ofNodes: Promise<Sums[]>
+  overTime: Promise<{ total: Figures; tables: Sums[] }>
 }
 
-const usd = (amount: Money | null): string => (amount === null ? '-' : `$${dollars(amount)}`)
-const shown = (text: string | null): string => printable(text ?? NO_VALUE)
-const nodeName = ({ node, linked }: NodeLabel): string => (linked ? shown(node) : `${shown(node)} ${UNLINKED}`)
-const spendText = ({ cost_usd, tasks }: Spend): string => `${usd(cost_usd)} for ${grouped(counted(tasks, 'task'))}`
+type Clock = (time: string) => string
+/** Gives a text's place in the page's list of texts. */
+type Intern = (text: string | null) => number
 
-export function pageData({ nodes, period, tasks, costs, costliest }: Findings, mother: string, now: Date): object {
+const NO_DATE = '(no date)'
+const ABBREVIATIONS = ['CPU', 'RAM', 'GPU']
+
+const outcome = (success: boolean | null): string => (success === null ? 'unknown' : success ? 'succeeded' : 'failed')
+
+const LABELS: Record<Dimension, (row: Group | Task) => string | null> = {
+  day: ({ day }) => day ?? NO_DATE,
+  node: ({ node, linked }: Partial<NodeLabel>) => (linked ? (node ?? null) : `${node || NO_VALUE} ${UNLINKED}`),
+  provider: ({ provider }) => provider ?? null,
+  model: ({ model }) => model ?? null,
+}
+
+export async function pageData(findings: Findings, mother: string, now: Date): Promise<object> {
+  const { period, nodes, tasks } = findings
   const clock = clockIn(period.zone)
-  const { unit, slots } = timeline(costs)
-  const twoMachines = twoMachinesNote(nodes.nodes)
+  const { texts, intern } = textList()
+  const lists = {
+    nodes: nodeTable(nodes, clock, intern),
+    tasks: tasks.map((task) => taskTexts(task, clock).map(intern)),
+  }
+  const ofNodes = (await findings.ofNodes).map((table) => packed(table, intern))
+  const { total, tables } = await findings.overTime
+  const complete = ofNodes.find(({ by, since }) => by.includes('day') && !since)
   return {
     title: `The hive of ${mother}`,
-    subtitle: `${periodText(period)}, as of ${clock(now.toJSON())}. Days and times are in ${period.zone}.`,
-    headlines: headlines(costs.total, nodes),
-    timeline: {
-      title: `Spend per ${unit}`,
-      bars: slots.map(({ label, spend }) => ({
-        label,
-        ...(spend ? bar(spend) : { detail: 'A long time without tasks' }),
-      })),
-      note: costs.undated.tasks > 0 ? `Without a date, and not drawn: ${spendText(costs.undated)}` : '',
-    },
-    byNode: ranked(costliest, ({ node, linked }) => ({ label: shown(node), mark: linked ? '' : UNLINKED })),
-    byModel: ranked(costs.models, ({ model }) => ({ label: shown(model) })),
-    nodes: {
-      rows: nodeRows(nodes),
-      note: partNote('best', nodes.nodes.length, nodes.matched) + (twoMachines ? ` ${twoMachines}` : ''),
-    },
-    tasks: {
-      rows: tasks.map((task) => taskRow(task, clock)),
-      note: partNote('latest', tasks.length, costs.total.tasks),
-    },
+    period: `${periodText(period)}. Days and times are in ${period.zone}.`,
+    written: { at: now.getTime(), text: clock(now.toJSON()) },
+    nextSteps: nextSteps(nodes, total, period),
+    shorterPage: kitCommand('hive', 'dashboard', '--out', 'part.html', '--zone', period.zone),
+    headlines: headlines(total, nodes),
+    sums: complete ? [complete] : [...tables.map((table) => packed(table, intern)), ...ofNodes],
+    taskCount: total.tasks,
+    ...lists,
+    texts,
   }
+}
+
+function packed({ by, since, groups }: Sums, intern: Intern): { by: string[]; since?: string; rows: unknown[][] } {
+  const rows = groups.map((group) => [
+    ...by.map((name) => intern(LABELS[name](group))),
+    intern(outcome(group.success)),
+    group.tasks,
+    group.unpriced,
+    group.cost_usd,
+  ])
+  return { by: [...by, 'outcome'], since, rows }
+}
+
+/** Each text is in the page once, however many rows have it. */
+function textList(): { texts: string[]; intern: Intern } {
+  const texts: string[] = []
+  const places = new Map<string | null, number>()
+  const intern: Intern = (text) => {
+    const known = places.get(text)
+    if (known !== undefined) return known
+    places.set(text, texts.length)
+    return texts.push(printable(text || NO_VALUE)) - 1
+  }
+  return { texts, intern }
+}
+
+function nextSteps({ nodes }: NodeList, total: Figures, { since, until }: Period): object[] {
+  if (total.tasks > 0) return []
+  const again = { text: 'Then write this page again:', command: kitCommand('hive', 'dashboard', '--out', 'hive.html') }
+  if (nodes.every(({ last_seen }) => last_seen === null)) {
+    return [
+      {
+        text: 'No node has registered yet. On mother, write a seed. For a stick, give --device in place of --to:',
+        command: kitCommand('seed', '--node', 'node-1', '--to', 'seed-1'),
+      },
+      {
+        text: 'Boot the stick, or take the folder to a server and run:',
+        command: kitCommand('node', '--seed', 'seed-1'),
+      },
+      { text: 'If the node does not appear, run this on it and on mother:', command: kitCommand('doctor') },
+      again,
+    ]
+  }
+  if (since || until) return [{ ...again, text: 'No task finished in this period. Write the page for all time:' }]
+  return [
+    {
+      text: 'No node has reported a task yet. On a node, send one cost report for each task:',
+      command: 'ssh mother report-task-cost < report.json',
+    },
+    again,
+  ]
+}
+
+/** "not now" is a node that has the hardware, and can't be given work. */
+function runsModels({ can_run_local_llm, status, key_state }: HiveNode): string {
+  if (!can_run_local_llm) return can_run_local_llm === null ? UNKNOWN : 'no'
+  return status === 'online' && (key_state ?? 'live') === 'live' ? 'yes' : 'not now'
 }
 
 function headlines(total: Figures, { nodes, matched }: NodeList): object[] {
-  const online = nodes.filter((node) => node.status === 'online')
-  const able = online.filter((node) => node.can_run_local_llm)
+  const count = (answer: string): string => grouped(nodes.filter((node) => runsModels(node) === answer).length)
   const unpriced = total.unpriced > 0 ? `, ${grouped(total.unpriced)} of them unpriced` : ''
   const tokens = `${grouped(total.input_tokens)} tokens in, ${grouped(total.output_tokens)} out`
   return [
-    { label: 'Spend', value: usd(total.cost_usd), detail: grouped(counted(total.tasks, 'task')) + unpriced },
+    { label: 'Spend', cost: total.cost_usd, detail: grouped(counted(total.tasks, 'task')) + unpriced },
     { label: 'Success rate', value: percent(total.success_rate), detail: `${grouped(total.failed)} failed` },
-    {
-      label: 'Cost per success',
-      value: usd(total.cost_per_success_usd),
-      detail: `${grouped(total.succeeded)} succeeded`,
-    },
+    { label: 'Cost per success', cost: total.cost_per_success_usd, detail: `${grouped(total.succeeded)} succeeded` },
     { label: 'Cache hits', value: percent(total.cache_hit_ratio), detail: tokens },
     { label: 'Nodes', value: grouped(matched), detail: statusCounts(nodes) || 'none has registered' },
-    { label: 'Can run an LLM', value: grouped(able.length), detail: `of ${grouped(online.length)} online` },
+    { label: 'Can run a model', value: count('yes'), detail: `${count('not now')} more have the hardware` },
   ]
 }
 
-/** The number only sets the bar's length. The page shows the exact amount as text. */
-function bar(spend: Spend): object {
-  return { length: Number(spend.cost_usd), amount: usd(spend.cost_usd), detail: spendText(spend) }
-}
-
-function ranked<Label>({ top, others }: Ranking<Label>, name: (row: Label) => object): object {
+/** The columns of `hive nodes`, with a date in place of an age, which a stored page would get wrong. */
+function nodeTable({ nodes, matched }: NodeList, clock: Clock, intern: Intern): object {
+  const own: Record<string, (node: HiveNode) => string> = {
+    'LAST SEEN': ({ last_seen }) => (last_seen ? clock(last_seen) : 'never'),
+    GPU: gpuWithVendor,
+  }
+  const columns = nodeColumns(nodes).map(({ title, cells }) => ({
+    title: ABBREVIATIONS.includes(title) ? title : title.charAt(0) + title.slice(1).toLowerCase(),
+    cells: own[title]
+      ? nodes.map(own[title])
+      : cells.map((cell) => (typeof cell === 'string' ? cell : cell.join(' ').trim())),
+  }))
+  columns.splice(3, 0, { title: 'Can run a model', cells: nodes.map(runsModels) })
+  const part = nodes.length < matched && `This page holds the best ${grouped(nodes.length)} of ${grouped(matched)}.`
   return {
-    bars: top.map((row) => ({ ...name(row), ...bar(row) })),
-    note: others.count > 0 ? `${grouped(counted(others.count, 'other'))}: ${spendText(others)}` : '',
+    titles: columns.map(({ title }) => title),
+    rows: nodes.map((_, row) => columns.map(({ cells }) => intern(cells[row] || '-'))),
+    note: [part, twoMachinesNote(nodes)].filter(Boolean).join(' '),
   }
 }
 
-function partNote(which: string, shownRows: number, allRows: number): string {
-  return shownRows < allRows ? `This page holds the ${which} ${grouped(shownRows)} of ${grouped(allRows)}.` : ''
+/** A card's name seldom says who made it, and that is what people search for. */
+function gpuWithVendor(node: HiveNode): string {
+  const [name, memory] = gpu(node)
+  const vendor = node.gpu_vendor?.toLowerCase() ?? ''
+  return `${name.toLowerCase().includes(vendor) ? '' : vendor} ${name} ${memory}`.trim()
 }
 
-function nodeRows({ nodes }: NodeList): string[][] {
-  const columns = nodeColumns(nodes)
-  return nodes.map((_, row) => columns.map(({ cells }) => printable([cells[row]].flat().join(' ').trim())))
-}
-
-function taskRow(task: Task, clock: (time: string) => string): string[] {
+/** In the order of TASK_FIELDS in templates/dashboard/data.js. */
+function taskTexts(task: Task, clock: Clock): (string | null)[] {
   return [
+    ...Object.values(LABELS).map((label) => label(task)),
+    outcome(task.success),
     task.finished_at ? clock(task.finished_at) : UNKNOWN,
-    nodeName(task),
-    shown(task.task_id),
-    shown(task.provider),
-    shown(task.model),
+    task.task_id,
     grouped(task.input_tokens ?? UNKNOWN),
     grouped(task.output_tokens ?? UNKNOWN),
-    task.cost_usd === null ? UNKNOWN : usd(task.cost_usd),
-    task.success === null ? 'unknown' : task.success ? 'succeeded' : 'failed',
+    task.cost_usd ?? 'unpriced',
   ]
-}
-
-/** Without `spend`, it stands for a long time in which nothing ran. */
-interface Slot {
-  label: string
-  spend?: Spend
-}
-
-const MAX_DAYS = 400
-/** An old row may be from 1970, which must not shrink the other bars to nothing. */
-const LONGEST_GAP = { day: 31, month: 6 }
-const NOTHING: Spend = { cost_usd: '0', tasks: 0 }
-
-type Unit = keyof typeof LONGEST_GAP
-
-export function timeline({ days, months }: Pick<Overview, 'days' | 'months'>): { unit: Unit; slots: Slot[] } {
-  const slots = days.length <= MAX_DAYS ? withGaps(days, 'day') : undefined
-  return slots && slots.length <= MAX_DAYS
-    ? { unit: 'day', slots }
-    : { unit: 'month', slots: withGaps(months, 'month') }
-}
-
-function withGaps(series: Overview['days'], unit: Unit): Slot[] {
-  const labelOf = (start: string): string => (unit === 'day' ? start : start.replace(/-01$/, ''))
-  return series.flatMap(({ start, ...spend }, place) => {
-    const quiet = place > 0 ? between(series[place - 1]?.start ?? '', start, unit) : []
-    const gap = quiet?.map((each) => ({ label: labelOf(each), spend: NOTHING })) ?? [{ label: '…' }]
-    return [...gap, { label: labelOf(start), spend }]
-  })
-}
-
-/** Undefined where there are too many. */
-function between(first: string, last: string, unit: Unit): string[] | undefined {
-  const starts: string[] = []
-  const date = new Date(first)
-  while (starts.length <= LONGEST_GAP[unit]) {
-    if (unit === 'day') date.setUTCDate(date.getUTCDate() + 1)
-    else date.setUTCMonth(date.getUTCMonth() + 1)
-    const start = date.toJSON()?.slice(0, 10)
-    if (start === last) return starts
-    starts.push(start)
-  }
-  return undefined
 }

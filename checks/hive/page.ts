@@ -7,7 +7,7 @@ import { dashboardScript } from '../../provision/build/bundles.ts'
 import { statIfThere, writeWhole } from '../../provision/engine/files.ts'
 import { template } from '../../provision/host/kit.ts'
 import { listNodes } from '../../runtime/hive/nodes.ts'
-import { costliestNodes, latestTasks, overview } from '../../runtime/hive/overview.ts'
+import { latestTasks, prepareSums, sumsOfNodes, sumsOverTime } from '../../runtime/hive/overview.ts'
 import { enterPeriod } from '../../runtime/hive/period.ts'
 import type { PeriodQuestion } from '../../runtime/hive/questions.ts'
 import { type Database, MAX_ROWS } from '../../runtime/hive/reading.ts'
@@ -18,19 +18,22 @@ import { readBeside, readHive } from './connection.ts'
 import { type Findings, pageData } from './page-data.ts'
 
 export async function dashboardPage(question: PeriodQuestion): Promise<string> {
-  const findings = await readHive((database) => gather(database, question))
-  return renderPage(pageData(findings, hostname(), new Date()))
+  const data = await readHive(async (database) => pageData(await gather(database, question), hostname(), new Date()))
+  return renderPage(data)
 }
 
 async function gather(database: Database, question: PeriodQuestion): Promise<Findings> {
   const period = await enterPeriod(database, question)
-  const costs = await readBeside(database, (second) => overview(second, period))
+  const overTime = await readBeside(database, async (second) => {
+    await prepareSums(second, period)
+    return sumsOverTime(second, period)
+  })
   const tasks = await latestTasks(database, period)
-  const costliest = await costliestNodes(database, period)
   // An adopted last_seen may have no zone, and then it is in the server's.
   await database.query('SET LOCAL TimeZone TO DEFAULT')
   const nodes = await listNodes(database, { limit: MAX_ROWS })
-  return { period, nodes, tasks, costliest, costs: await costs.result }
+  await prepareSums(database, period)
+  return { period, nodes, tasks, overTime: overTime.result, ofNodes: sumsOfNodes(database, period, nodes.matched) }
 }
 
 async function renderPage(data: object): Promise<string> {

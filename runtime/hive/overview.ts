@@ -1,6 +1,5 @@
-// What the dashboard shows of the costs.
+// What the dashboard holds of the costs: sums that the page can add up for any filter, and the latest tasks.
 import {
-  asList,
   type Figures,
   type Money,
   money,
@@ -9,35 +8,31 @@ import {
   type NodeLabel,
   preferHashing,
   SUMS,
-  sumsByNode,
   type TokenCount,
   totalOf,
 } from './figures.ts'
 import { type Period, useZone, within } from './period.ts'
-import { type Database, isoTime, select, selectOne } from './reading.ts'
+import { allOf, type Database, isoTime, select, selectOne } from './reading.ts'
 
-export interface Spend {
-  cost_usd: Money
+export type Dimension = 'day' | 'node' | 'provider' | 'model'
+
+/** The tasks that are alike in outcome and in each dimension of their table. */
+export interface Group extends Partial<NodeLabel & Record<Dimension, string | null>> {
+  success: boolean | null
   tasks: number
+  unpriced: number
+  cost_usd: Money
 }
 
-/** The few that cost most, and all the others as one. */
-export interface Ranking<Label> {
-  top: (Label & Spend)[]
-  others: Spend & { count: number }
-}
-
-export interface Overview {
-  total: Figures
-  /** Oldest first, without those that had no task. */
-  days: (Spend & { start: string })[]
-  months: (Spend & { start: string })[]
-  /** Tasks that say not when they finished. */
-  undated: Spend
-  models: Ranking<{ model: string | null }>
+/** Every task of the period is in one of the groups. With `since`, every task from that day on. */
+export interface Sums {
+  by: Dimension[]
+  since?: string
+  groups: Group[]
 }
 
 export interface Task extends NodeLabel {
+  day: string | null
   finished_at: string | null
   task_id: string | null
   provider: string | null
@@ -48,46 +43,99 @@ export interface Task extends NodeLabel {
   success: boolean | null
 }
 
-const RANKED = 10
+/** A group takes about 30 bytes of the page. A table with more is left out whole, because a part would sum up wrong. */
+const MAX_GROUPS = 40_000
+/** The latest days get this many groups in full detail, and more where the nodes are few. */
+const MIN_DETAIL = 10_000
+/** With more nodes, their sums by model would hardly ever fit, and finding that out takes a scan. */
+const FEW_NODES = 2000
 const LATEST_TASKS = 2000
 
-const SPEND = `${money('coalesce(sum(cost_usd), 0)')} AS cost_usd, coalesce(sum(tasks), 0) AS tasks`
+const GIVEN_NAME = 'CASE WHEN node_id IS NULL THEN node_hostname END AS given_name'
+/** Other days, such as infinity, would not sort as text. They count as no date. */
+const dayLabel = (day: string): string =>
+  `CASE WHEN ${day} BETWEEN '0001-01-01' AND '9999-12-31' THEN to_json(${day}) END AS day`
 
-function ranking(groups: string, labels: string): string {
-  return `(
-    WITH ranked AS (SELECT *, row_number() OVER (ORDER BY cost_usd DESC, tasks DESC, ${labels}) AS place FROM (${groups}) AS groups)
-    SELECT json_build_object(
-      'top', ${asList(`SELECT ${labels}, ${money('cost_usd')} AS cost_usd, tasks FROM ranked WHERE place <= ${RANKED} ORDER BY place`)},
-      'others', (SELECT to_json(others) FROM (SELECT ${SPEND}, count(*) FROM ranked WHERE place > ${RANKED}) AS others)))`
+const COLUMNS: Record<Dimension, { source: string; keys: string; labels: string }> = {
+  day: { source: 'finished_at::date AS day', keys: 'day', labels: dayLabel('day') },
+  node: { source: `node_id, ${GIVEN_NAME}`, keys: 'node_id, given_name', labels: NODE_LABELS },
+  provider: { source: 'provider', keys: 'provider', labels: 'provider' },
+  model: { source: 'model', keys: 'model', labels: 'model' },
 }
 
-const series = (unit: string): string =>
-  asList(
-    `SELECT date_trunc('${unit}', day::timestamp)::date AS start, ${SPEND} FROM days WHERE isfinite(day) GROUP BY 1 ORDER BY 1`,
-  )
-
-/** Days and models get a pass each. One pass over their many pairs takes twice as long. */
-export async function overview(database: Database, period: Period): Promise<Overview> {
-  await useZone(database, period.zone)
+/** It comes before the sums on their connection. */
+export async function prepareSums(database: Database, { zone }: Period): Promise<void> {
+  await useZone(database, zone)
   await preferHashing(database)
-  return selectOne<Overview>(database, (bind) => {
-    const tasks = `task_costs WHERE ${within(bind, period)}`
+}
+
+/** The total of the period, and its sums by all but the node. */
+export async function sumsOverTime(database: Database, period: Period): Promise<{ total: Figures; tables: Sums[] }> {
+  const { total, tables } = await scan(database, period, ['day', 'provider', 'model'], { withTotal: true })
+  if (tables.length === 0) {
+    for (const alone of ['day', 'provider', 'model'] as const)
+      tables.push(...(await scan(database, period, [alone])).tables)
+  }
+  return { total: total as Figures, tables }
+}
+
+/** The sums by node, with provider and model where they fit, and those by every dimension for the days that fit. */
+export async function sumsOfNodes(database: Database, period: Period, nodes: number): Promise<Sums[]> {
+  const [fine] = nodes <= FEW_NODES ? (await scan(database, period, ['node', 'provider', 'model'])).tables : []
+  const whole = fine ? [fine] : (await scan(database, period, ['node'])).tables
+  const since = await startOfDetail(database, period, fine?.groups.length)
+  const { tables } = await scan(database, period, ['day', 'node', 'provider', 'model'], { since })
+  return [...whole, ...tables.filter(({ groups }) => groups.length > 0)]
+}
+
+/**
+ * The first day from which the sums by every dimension fit, or undefined for the whole period. It takes no scan, because
+ * a day has no more groups than it has tasks, nor more than `mostPerDay`. Each bound gives a day that is too far back.
+ */
+async function startOfDetail(database: Database, period: Period, mostPerDay = Infinity): Promise<string | undefined> {
+  const room = Math.max(MIN_DETAIL, MAX_GROUPS - 2 * mostPerDay)
+  const [start] = await select<{ day: string | null }>(database, (bind) => {
+    const latestDay = (condition: string, skipped = 0): string => `(
+      SELECT finished_at::date AS found FROM task_costs
+      WHERE finished_at IS NOT NULL AND ${within(bind, period)} AND ${condition}
+      ORDER BY finished_at DESC NULLS LAST OFFSET ${skipped} LIMIT 1)`
     return `
-      WITH days AS (SELECT finished_at::date AS day, sum(cost_usd) AS cost_usd, count(*) AS tasks FROM ${tasks} GROUP BY 1),
-           models AS (SELECT model, ${SUMS} FROM ${tasks} GROUP BY 1)
-      SELECT ${totalOf('models')} AS total, ${series('day')} AS days, ${series('month')} AS months,
-             (SELECT to_json(undated) FROM (SELECT ${SPEND} FROM days WHERE isfinite(day) IS NOT true) AS undated) AS undated,
-             ${ranking('SELECT model, cost_usd, tasks FROM models', 'model')} AS models`
+      WITH RECURSIVE days (day) AS (
+        SELECT ${latestDay('true')}
+        UNION ALL SELECT ${latestDay('finished_at < day AND finished_at::date < day')} FROM days WHERE day IS NOT NULL),
+      too_far (day) AS (
+        VALUES (${latestDay('true', room)}),
+               ((SELECT day FROM days OFFSET ${Math.floor(room / Math.max(1, mostPerDay))} LIMIT 1)))
+      SELECT ${dayLabel('min(day) + 1')} FROM too_far HAVING count(day) = 2`
   })
+  return start?.day ?? undefined
 }
 
-export async function costliestNodes(database: Database, period: Period): Promise<Ranking<NodeLabel>> {
-  await preferHashing(database)
-  const { nodes } = await selectOne<{ nodes: Ranking<NodeLabel> }>(database, (bind) => {
-    const sums = sumsByNode(within(bind, period))
-    return `SELECT ${ranking(`SELECT ${NODE_LABELS}, cost_usd, tasks FROM (${sums}) AS sums ${NODE_JOIN}`, 'node, linked')} AS nodes`
+/** One pass over the tasks. It gives one table, or none if that would be too large. */
+async function scan(
+  database: Database,
+  period: Period,
+  by: Dimension[],
+  { since, withTotal }: { since?: string; withTotal?: boolean } = {},
+): Promise<{ total: Figures | null; tables: Sums[] }> {
+  const each = (part: keyof typeof COLUMNS.day): string => by.map((name) => COLUMNS[name][part]).join(', ')
+  const { total, groups } = await selectOne<{ total: Figures | null; groups: Group[] | null }>(database, (bind) => {
+    // The first half is for the index. It begins early, because a zone may have two midnights in one day.
+    const recent = since && `finished_at >= ${bind(since)}::date - 1 AND finished_at::date >= ${bind(since)}::date`
+    const sums = (source: string, condition?: string): string => `
+      SELECT ${source}, success, ${SUMS} FROM task_costs
+      WHERE ${allOf(within(bind, period), recent, condition)} GROUP BY ${each('keys')}, success`
+    // Apart, the linked costs come from their index alone.
+    const ofNodes = (): string =>
+      `${sums('node_id, NULL::text AS given_name', 'node_id IS NOT NULL')} UNION ALL ${sums(each('source'), 'node_id IS NULL')}`
+    return `
+      WITH sums AS (${by.join() === 'node' ? ofNodes() : sums(each('source'))})
+      SELECT ${withTotal ? totalOf('sums') : 'NULL'} AS total,
+             CASE WHEN count(*) <= ${MAX_GROUPS} THEN coalesce(json_agg(item), '[]') END AS groups
+      FROM (SELECT ${each('labels')}, success, tasks, unpriced, ${money('cost_usd')} AS cost_usd
+            FROM sums ${by.includes('node') ? NODE_JOIN : ''} LIMIT ${MAX_GROUPS + 1}) AS item`
   })
-  return nodes
+  return { total, tables: groups ? [{ by, since, groups }] : [] }
 }
 
 export function latestTasks(database: Database, period: Period): Promise<Task[]> {
@@ -95,9 +143,10 @@ export function latestTasks(database: Database, period: Period): Promise<Task[]>
   return select<Task>(
     database,
     (bind) => `
-      SELECT ${isoTime('finished_at')} AS finished_at, ${NODE_LABELS}, left(task_id::text, 200) AS task_id, provider, model,
+      SELECT ${dayLabel('finished_at::date')}, ${isoTime('finished_at')} AS finished_at, ${NODE_LABELS},
+             left(task_id::text, 200) AS task_id, provider, model,
              input_tokens, output_tokens, ${money('cost_usd')} AS cost_usd, success
-      FROM (SELECT id, finished_at, node_id, CASE WHEN node_id IS NULL THEN node_hostname END AS given_name,
+      FROM (SELECT id, finished_at, node_id, ${GIVEN_NAME},
                    task_id, provider, model, input_tokens, output_tokens, cost_usd, success
             FROM task_costs WHERE ${within(bind, period)} ORDER BY ${newestFirst} LIMIT ${LATEST_TASKS}) AS task ${NODE_JOIN}
       ORDER BY task.${newestFirst}`,

@@ -1,45 +1,65 @@
-import { showRanking, showTimeline } from './charts.js'
-import { amount, element } from './dom.js'
+import { showCosts } from './costs.js'
+import { unpack } from './data.js'
+import { element, money, part } from './dom.js'
+import { change, setting, watch } from './state.js'
 import { showTable } from './table.js'
 
-const part = (id) => document.getElementById(id)
-const data = JSON.parse(part('data').textContent)
+const MINUTE = 60_000
+const AGE_UNITS = Object.entries({ day: 24 * 60 * MINUTE, hour: 60 * MINUTE, minute: MINUTE })
+const NODE_COLUMNS = {
+  Type: { menu: true },
+  Status: { menu: true, kind: 'state' },
+  'Can run a model': { menu: true, any: 'Can run a model?' },
+  RAM: { kind: 'number' },
+  Tier: { menu: true },
+}
+
+const data = unpack(JSON.parse(part('data').textContent))
 
 document.title = data.title
 document.querySelector('h1').textContent = data.title
-part('subtitle').textContent = data.subtitle
+part('period').textContent = data.period
 
-for (const { label, value, detail } of data.headlines) {
-  const figure = element('dd', { className: 'figure', title: value }, ...amount(value))
-  part('headlines').append(
-    element('div', {}, element('dt', {}, label), figure, element('dd', { className: 'note' }, detail)),
-  )
+function showAge() {
+  const age = Date.now() - data.written.at
+  const [unit, length] = AGE_UNITS.find(([, length]) => age >= length) ?? []
+  const ago = unit ? `, ${new Intl.RelativeTimeFormat('en').format(-Math.floor(age / length), unit)}` : ''
+  part('age').textContent = `Written ${data.written.text}${ago || (age > -MINUTE ? ', just now' : '')}.`
+  part('age').classList.toggle('stale', unit === 'day')
 }
+showAge()
+setInterval(showAge, MINUTE)
 
-showTimeline(part('timeline'), data.timeline)
-showRanking(part('by-node'), data.byNode)
-showRanking(part('by-model'), data.byModel)
+for (const { text, command } of data.nextSteps) {
+  part('next')
+    .querySelector('ol')
+    .append(element('li', {}, text, element('code', {}, command)))
+}
+part('next').hidden = data.nextSteps.length === 0
 
-showTable(part('nodes'), data.nodes, 'No node has registered yet.', [
-  { title: 'Name' },
-  { title: 'Type', filter: true },
-  { title: 'Status', filter: true, state: true },
-  { title: 'Last seen', numeric: true },
-  { title: 'Key' },
-  { title: 'CPU' },
-  { title: 'RAM', numeric: true },
-  { title: 'GPU' },
-  { title: 'Tier', filter: true },
-])
+part('exact').onchange = ({ target }) => change({ exact: target.checked ? 'yes' : undefined })
+watch(['exact'], () => {
+  part('exact').checked = Boolean(setting('exact'))
+  const cards = data.headlines.map(({ label, cost, value = '-', detail }) => {
+    const figure = element('dd', { className: 'figure' }, cost ? money(cost) : value)
+    figure.classList.toggle('long', figure.textContent.length > 10)
+    return element(
+      'div',
+      { className: cost ? 'money' : '' },
+      element('dt', {}, label),
+      figure,
+      element('dd', { className: 'note' }, detail),
+    )
+  })
+  part('headlines').replaceChildren(...cards)
+})
 
-showTable(part('tasks'), data.tasks, 'There are no tasks to show.', [
-  { title: 'Finished' },
-  { title: 'Node', filter: true },
-  { title: 'Task' },
-  { title: 'Provider', filter: true },
-  { title: 'Model', filter: true },
-  { title: 'Tokens in', numeric: true },
-  { title: 'Tokens out', numeric: true },
-  { title: 'Cost', numeric: true },
-  { title: 'Result', filter: true, state: true },
-])
+part('costs').hidden = data.tasks.length === 0
+if (data.tasks.length > 0) showCosts(data)
+
+showTable(part('nodes'), {
+  columns: data.nodes.titles.map((title) => ({ title, field: title, ...NODE_COLUMNS[title] })),
+  source: () => ({ rows: data.nodes.rows, none: 'No node has registered yet.' }),
+  summary: () => data.nodes.note,
+  search: 'Search nodes',
+})
