@@ -56,12 +56,18 @@ const GIVEN_NAME = 'CASE WHEN node_id IS NULL THEN node_hostname END AS given_na
 const dayLabel = (day: string): string =>
   `CASE WHEN ${day} BETWEEN '0001-01-01' AND '9999-12-31' THEN to_json(${day}) END AS day`
 
-const COLUMNS: Record<Dimension, { source: string; keys: string; labels: string }> = {
-  day: { source: 'finished_at::date AS day', keys: 'day', labels: dayLabel('day') },
+/** UTC needs no look at the zone's rules, which takes a sixth of a scan's time. */
+const dayIn = (zone: string): string =>
+  zone === 'UTC' ? "date_bin('1 day', finished_at::timestamptz, '0001-01-01Z')" : 'finished_at::date'
+
+type Part = 'source' | 'keys' | 'labels'
+
+const columnsIn = (zone: string): Record<Dimension, Record<Part, string>> => ({
+  day: { source: `${dayIn(zone)} AS day`, keys: 'day', labels: dayLabel('day::date') },
   node: { source: `node_id, ${GIVEN_NAME}`, keys: 'node_id, given_name', labels: NODE_LABELS },
   provider: { source: 'provider', keys: 'provider', labels: 'provider' },
   model: { source: 'model', keys: 'model', labels: 'model' },
-}
+})
 
 /** It comes before the sums on their connection. */
 export async function prepareSums(database: Database, { zone }: Period): Promise<void> {
@@ -71,10 +77,10 @@ export async function prepareSums(database: Database, { zone }: Period): Promise
 
 /** The total of the period, and its sums by all but the node. */
 export async function sumsOverTime(database: Database, period: Period): Promise<{ total: Figures; tables: Sums[] }> {
-  const { total, tables } = await scan(database, period, ['day', 'provider', 'model'], { withTotal: true })
+  const by: Dimension[] = ['day', 'provider', 'model']
+  const { total, tables } = await scan(database, period, by, { withTotal: true })
   if (tables.length === 0) {
-    for (const alone of ['day', 'provider', 'model'] as const)
-      tables.push(...(await scan(database, period, [alone])).tables)
+    for (const alone of by) tables.push(...(await scan(database, period, [alone])).tables)
   }
   return { total: total as Figures, tables }
 }
@@ -118,7 +124,7 @@ async function scan(
   by: Dimension[],
   { since, withTotal }: { since?: string; withTotal?: boolean } = {},
 ): Promise<{ total: Figures | null; tables: Sums[] }> {
-  const each = (part: keyof typeof COLUMNS.day): string => by.map((name) => COLUMNS[name][part]).join(', ')
+  const each = (part: Part): string => by.map((name) => columnsIn(period.zone)[name][part]).join(', ')
   const { total, groups } = await selectOne<{ total: Figures | null; groups: Group[] | null }>(database, (bind) => {
     // The first half is for the index. It begins early, because a zone may have two midnights in one day.
     const recent = since && `finished_at >= ${bind(since)}::date - 1 AND finished_at::date >= ${bind(since)}::date`

@@ -24,9 +24,8 @@ test('the dashboard replaces no device, and follows no planted symlink', async (
 })
 
 // Havana's days begin twice when summer time ends.
-const ZONE = 'America/Havana'
+const HAVANA = 'America/Havana'
 const LABELLED = `
-  SET TimeZone = '${ZONE}';
   CREATE TEMP TABLE labelled AS
   SELECT CASE WHEN isfinite(finished_at) THEN finished_at::date::text ELSE '(no date)' END AS day,
          coalesce(hostname, coalesce('#' || node_id, node_hostname, '(not given)') || ' (unlinked)') AS node,
@@ -52,15 +51,20 @@ test.each([
     madeUp(100, 42_000, 200),
     ['day provider model', 'node provider model', 'day node provider model, latest days'],
   ],
-  ['many nodes', madeUp(2100, 12_000, 60), ['day provider model', 'node', 'day node provider model, latest days']],
+  [
+    'many nodes',
+    madeUp(2100, 12_000, 60),
+    ['day provider model', 'node', 'day node provider model, latest days'],
+    'UTC',
+  ],
   [
     'a new model name in each report',
     `${madeUp(3, 42_000, 60)} UPDATE task_costs SET model = id;`,
     ['day', 'provider', 'node', 'day node provider model, latest days'],
   ],
-])('with %s, each filter gets the exact sum or none', async (_, fill, tables) => {
+])('with %s, each filter gets the exact sum or none', async (_, fill, tables, zone = HAVANA) => {
   await host.sql(fill + OLD_ROWS)
-  const page = await host.sh(`colibri-bridge hive dashboard --out - --zone ${ZONE}`)
+  const page = await host.sh(`colibri-bridge hive dashboard --out - --zone ${zone}`)
   expect(page.length).toBeLessThan(2_000_000)
   const { sums } = unpack(JSON.parse(/<script id="data".*?>(.*?)<\/script>/.exec(page)[1]))
   expect(sums.map(({ by, since }) => by.slice(0, -1).join(' ') + (since ? ', latest days' : ''))).toEqual(tables)
@@ -68,7 +72,7 @@ test.each([
   // The filters come from tasks on both sides of the day where detail ends, and from the old rows.
   const since = sums.at(-1).since ?? '2020-11-01'
   const samples = ['true ORDER BY day DESC', `day = '${since}'`, `day < '${since}' ORDER BY day DESC`, "node ~ '#'"]
-  const truths = await host.sql(`${LABELLED}
+  const truths = await host.sql(`SET TimeZone = '${zone}'; ${LABELLED}
     CREATE TEMP TABLE samples AS ${samples.map((which) => `(SELECT * FROM labelled WHERE ${which} LIMIT 1)`).join(' UNION ')};
     ${EVERY_FILTER.map(
       (names) => `
