@@ -1,21 +1,29 @@
 // Manages node keys, on mother: npx zx provision/keys.ts list
 
+import { createReadStream } from 'node:fs'
+import { buffer } from 'node:stream/consumers'
 import chalk from 'chalk'
 import { messageOf } from '../runtime/shared/errors.ts'
-import { printable } from '../runtime/shared/text.ts'
+import { decodeText, printable } from '../runtime/shared/text.ts'
 import { command, confirmer, printJson, runCommand, subcommand } from './cli/command.ts'
-import { allowFromOption, expiresOption, jsonOption, yesOption } from './cli/options.ts'
+import { addressOption, allowFromOption, expiresOption, jsonOption, yesOption } from './cli/options.ts'
+import { keyConfirmer, replaceOption, revocationText } from './cli/seed-run.ts'
 import type { Column } from './cli/table.ts'
 import { table } from './cli/table.ts'
 import { UsageError } from './engine/obstacle.ts'
+import { fingerprintOf } from './formats/public-key.ts'
 import { kitCommand } from './host/kit.ts'
 import { withHostLock } from './host/lock.ts'
 import type { LimitFlags, Limits } from './keys/limits.ts'
 import { hasLimits, inheritedLimits, limitsText, parseLimits } from './keys/limits.ts'
 import { keepSharedKey, newSharedKey } from './keys/private-keys.ts'
+import { readPublicKey } from './keys/public-half.ts'
 import type { Key, KeyState } from './keys/state.ts'
 import { ageText, currentSharedKey, findKey, keyOfPair, lastUse } from './keys/state.ts'
 import { type KeyStore, withKeyStore } from './keys/store.ts'
+import { checkNodeName } from './seed/choose-key.ts'
+import { causeOf } from './seed/media/store.ts'
+import { addOwnKey } from './seed/own-key.ts'
 import type { Stick } from './seed/told.ts'
 import { readSticks } from './seed/told.ts'
 
@@ -28,6 +36,34 @@ interface Outcome {
 async function list(store: KeyStore): Promise<Outcome> {
   const { keys } = await store.load()
   return { document: { keys: keys.map(documentOf) }, text: () => keyTable(keys) }
+}
+
+interface AddFlags extends LimitFlags {
+  publicKey: string
+  address?: string
+  replace?: boolean
+}
+
+async function add(name: string, { publicKey: file, replace, ...flags }: AddFlags): Promise<void> {
+  checkNodeName(name, 'NAME')
+  parseLimits(flags)
+  if (file === '-' && process.stdin.isTTY) throw new UsageError('--public-key - reads a pipe, and there is none')
+  // No key is longer, and a wrong file may be a disk.
+  const bytes = await buffer(file === '-' ? process.stdin : createReadStream(file, { end: 2 ** 16 })).catch((error) => {
+    throw new Error(`Can't read the file of --public-key: ${causeOf(error)}`)
+  })
+  const key = readPublicKey(decodeText(bytes), file === '-' ? 'The input' : file)
+  await show(async (store) => {
+    const confirm = keyConfirmer({ ...program.opts(), replace })
+    const { action, changes, revokes } = await addOwnKey(store, key, { ...flags, node: name }, confirm)
+    const added = requireKey(await store.load(), fingerprintOf(key))
+    const state = action === 'issue' ? 'is added' : 'was there already'
+    const head = `${name} (${added.fingerprint}) ${state}, with ${limitsText(added) || 'no limits'}.`
+    return {
+      document: { ...documentOf(added), changed: changes.length > 0, revoked: revokes },
+      text: () => [head, ...(revokes ? [revocationText(revokes)] : [])].join('\n'),
+    }
+  })
 }
 
 async function revoke(name: string): Promise<void> {
@@ -173,6 +209,14 @@ const program = command('keys', 'Manage node keys, on mother. NAME may also be a
   .addOption(yesOption())
 
 subcommand(program, 'list', 'show each key, with its age and last use', 'list --json').action(() => show(list))
+
+subcommand(program, 'add <NAME>', 'authorize a key that a server made itself', 'add web-1 --public-key web-1.pub')
+  .requiredOption('--public-key <FILE>', "the key's public half, or - for stdin")
+  .addOption(expiresOption())
+  .addOption(allowFromOption())
+  .addOption(addressOption())
+  .addOption(replaceOption())
+  .action(add)
 
 subcommand(program, 'revoke <NAME>', 'shut a key out for good, from its next call on', 'revoke kitchen').action(revoke)
 

@@ -1,40 +1,62 @@
 // Decides which key a seed gets, and what the operator must agree to first. It changes nothing.
 
 import { randomBytes } from 'node:crypto'
+import { HOSTNAME_PATTERN } from '../../runtime/bridge/values.ts'
 import { printable } from '../../runtime/shared/text.ts'
-import { fingerprintOf } from '../formats/public-key.ts'
+import { UsageError } from '../engine/obstacle.ts'
+import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
 import { kitCommand } from '../host/kit.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
-import { generateKeyPair } from '../keys/key-pair.ts'
+import type { LimitFlags } from '../keys/limits.ts'
 import { exportableSharedKey } from '../keys/private-keys.ts'
 import type { Key, KeyState } from '../keys/state.ts'
-import { commentFor, findKey, keyOfPair, lastUse } from '../keys/state.ts'
+import { findKey, keyOfPair, lastUse, SHARED_KEY_PREFIX } from '../keys/state.ts'
 import type { NodeRow } from '../keys/store.ts'
-import type { SeedFiles } from './files.ts'
-import { keyOn } from './files.ts'
+
+/** The limits are still text, because a date is in mother's time zone. */
+export interface KeyWish extends LimitFlags {
+  node?: string
+  shared?: boolean
+  /** The key that the seed holds now. */
+  held?: PublicKey | 'damaged'
+}
+
+interface Question {
+  /** So that none is asked twice. */
+  subject: string
+  text: string
+  /** A yes revokes a live key. */
+  revokes?: boolean
+}
 
 export interface KeyChoice {
   action: 'keep' | 'issue' | 'share'
   name: string
-  pair: KeyPair
-  /** The key that the seed holds now. */
+  shared?: KeyPair
+  /** What mother knows of the seed's key. */
   held?: Key
-  /** By subject, so that none is asked twice. */
-  questions: Record<string, string>
+  questions: Question[]
 }
 
-export function chooseKey(
-  state: KeyState,
-  rows: Map<string, NodeRow>,
-  seed: SeedFiles,
-  wish: { node?: string; shared?: boolean },
-): KeyChoice {
-  const pair = keyOn(seed)
-  const held = pair && keyOfPair(state, pair)
-  const replacing = (what: string): KeyChoice['questions'] =>
-    seed.key
-      ? { [`held ${held?.fingerprint}`]: `The seed holds ${describe(pair, held)}. Replace it with ${what}?` }
-      : {}
+export function checkNodeName(name: string, flag = '--node'): void {
+  if (HOSTNAME_PATTERN.test(name) && !name.startsWith(SHARED_KEY_PREFIX)) return
+  throw new UsageError(
+    `${flag} takes a hostname (letters, digits, dots, hyphens, underscores) that does not start with ${SHARED_KEY_PREFIX}`,
+  )
+}
+
+export function chooseKey(state: KeyState, rows: Map<string, NodeRow>, wish: KeyWish): KeyChoice {
+  const fingerprint = typeof wish.held === 'object' ? fingerprintOf(wish.held) : undefined
+  const held = fingerprint ? findKey(state, fingerprint) : undefined
+  const replacing = (what: string): Question[] =>
+    wish.held
+      ? [
+          {
+            subject: `held ${fingerprint}`,
+            text: `The seed holds ${describe(fingerprint, held)}. Replace it with ${what}?`,
+          },
+        ]
+      : []
 
   if (wish.shared) {
     const shared = exportableSharedKey(state)
@@ -42,23 +64,21 @@ export function chooseKey(
     if (key?.status === 'expired') {
       throw new Error(`The shared key ${key.name} has expired. Make a new one: ${kitCommand('keys', 'rotate')}`)
     }
-    const questions = shared.publicKey.base64 === pair?.publicKey.base64 ? {} : replacing('the shared key')
-    return { action: 'share', name: key?.name ?? shared.publicKey.comment, pair: shared, held, questions }
+    const questions = fingerprintOf(shared.publicKey) === fingerprint ? [] : replacing('the shared key')
+    return { action: 'share', name: key?.name ?? shared.publicKey.comment, shared, held, questions }
   }
-  if (pair && held?.kind === 'node' && held.status === 'live' && (wish.node ?? held.name) === held.name) {
-    return { action: 'keep', name: held.name, pair, held, questions: {} }
+  if (held?.kind === 'node' && held.status === 'live' && (wish.node ?? held.name) === held.name) {
+    return { action: 'keep', name: held.name, held, questions: [] }
   }
   const name = wish.node ?? formerName(state, held) ?? unusedName(state, rows)
-  const questions = {
-    ...replacing('a new key of its own'),
-    ...takeover(name, findKey(state, name), rows.get(name), held),
-  }
-  return { action: 'issue', name, pair: generateKeyPair(commentFor({ kind: 'node', name })), held, questions }
+  checkNodeName(name)
+  const questions = [...replacing('a new key of its own'), ...takeover(name, findKey(state, name), rows.get(name))]
+  return { action: 'issue', name, held, questions }
 }
 
-function describe(pair: KeyPair | undefined, held: Key | undefined): string {
-  if (!pair) return 'a key that is damaged or has a passphrase'
-  if (!held) return `a key that this mother does not know (${fingerprintOf(pair.publicKey)})`
+function describe(fingerprint: string | undefined, held: Key | undefined): string {
+  if (!fingerprint) return 'a key that is damaged or has a passphrase'
+  if (!held) return `a key that this mother does not know (${fingerprint})`
   return `the ${held.status} ${held.kind === 'shared' ? 'shared ' : ''}key ${held.name}`
 }
 
@@ -74,15 +94,14 @@ function unusedName(state: KeyState, rows: Map<string, NodeRow>): string {
   return findKey(state, name) || rows.has(name) ? unusedName(state, rows) : name
 }
 
-function takeover(name: string, holder?: Key, row?: NodeRow, held?: Key): KeyChoice['questions'] {
+function takeover(name: string, holder?: Key, row?: NodeRow): Question[] {
   if (holder) {
-    if (holder.status !== 'live' || holder === held) return {}
-    const question = `${name} has a live key on another seed (${lastUse(holder)}). Revoke that, and give its name, row and costs to this one?`
-    return { [holder.fingerprint]: question }
+    if (holder.status !== 'live') return []
+    const text = `${name} has a live key elsewhere (${lastUse(holder)}). Revoke that, and give its name, row and costs to this one?`
+    return [{ subject: holder.fingerprint, text, revokes: true }]
   }
-  if (!row) return {}
+  if (!row) return []
   const known = `${printable(row.type ?? 'unknown')}, last seen ${row.seen?.toISOString() ?? 'never'}`
-  return {
-    row: `A node without a key of its own is registered as ${name} (${known}). Take over its row and costs, and shut the shared key out of them?`,
-  }
+  const text = `A node without a key of its own is registered as ${name} (${known}). Take over its row and costs, and shut the shared key out of them?`
+  return [{ subject: 'row', text }]
 }

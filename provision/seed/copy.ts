@@ -1,7 +1,8 @@
 // Writes a seed that was exported on mother. It needs no database, and no root.
 
+import { statSync } from 'node:fs'
+import { join } from 'node:path'
 import { printable } from '../../runtime/shared/text.ts'
-import type { Confirm } from '../engine/step.ts'
 import { motherKeysIn, withMotherKeys } from '../formats/known-hosts.ts'
 import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
 import { addressIn, motherBlock, withAddress, withMotherBlock } from '../formats/ssh-config.ts'
@@ -15,6 +16,8 @@ import {
   readSeed,
   SEED_FILES,
   type SeedFiles,
+  type SeedReport,
+  type SeedRun,
   seedText,
   writeSeed,
 } from './files.ts'
@@ -63,28 +66,31 @@ export async function readExport(
   }
 }
 
-/** Gives the lines of its report. */
-export async function copySeed(exported: ExportedSeed, medium: Medium, confirm: Confirm): Promise<string[]> {
+export async function copySeed(exported: ExportedSeed, medium: Medium, run: SeedRun): Promise<SeedReport> {
   const { folder, files, pair, node, block, hostKeys } = exported
   const seed = await currentSeed(medium)
   const held = keyOn(seed)?.publicKey
   if (seed.key && held?.base64 !== pair.publicKey.base64) {
     const which = held ? ` (${printable(held.comment)}, ${fingerprintOf(held)})` : ''
-    await confirm(`The seed holds another key${which}. Replace it?`)
+    await run.confirm(`The seed holds another key${which}. Replace it?`)
   }
-  await confirmErasing(medium, confirm)
+  await confirmErasing(medium, run.confirm)
   const base = (name: keyof SeedFiles): string => seedText(seed[name] ?? files[name])
   const contents = {
     key: pair.privateKey,
     config: withMotherBlock(base('config'), block),
     knownHosts: withMotherKeys(base('knownHosts'), hostKeys),
   }
-  return [
-    `Wrote the seed to ${await writeSeed(medium, contents, pair)}, and read it back.`,
-    `  key     ${node ?? `${printable(pair.publicKey.comment)} (shared)`} ${fingerprintOf(pair.publicKey)}`,
-    `  mother  ${addressIn(block)?.replace(/:(\d+)$/, ', port $1')}`,
-    ...(node
-      ? [`This key is for one stick. Delete ${folder}, here and on mother, so that only the stick has it.`]
-      : []),
-  ]
+  // Only the key is named, because the folder may hold more, even the image that was just written.
+  const advice = statSync(folder).isDirectory()
+    ? `Delete ${join(folder, SEED_FILES.key)}, here and on mother, so that only the stick has it.`
+    : `${folder} has it too, so boot only one of the two.`
+  return {
+    ...(await writeSeed(medium, seed, contents, run)),
+    name: node ?? printable(pair.publicKey.comment),
+    key: node ? 'copied' : 'shared',
+    fingerprint: fingerprintOf(pair.publicKey),
+    mother: addressIn(block) as string,
+    notes: node ? [`This key is for one stick. ${advice}`] : [],
+  }
 }

@@ -31,6 +31,29 @@ export interface MotherIdentity {
   hostKeys: PublicKey[]
 }
 
+export interface SeedRun {
+  /** Nothing is changed. */
+  check?: boolean
+  /** Returns only if the operator agrees. `revokes` marks a question about a live key, which --yes does not answer. */
+  confirm(question: string, revokes?: boolean): Promise<void>
+}
+
+/** What was done for one seed, or with --check what would be. */
+export interface SeedReport {
+  target: string
+  changes: string[]
+  /** The key's. */
+  name?: string
+  key?: 'new' | 'kept' | 'shared' | 'copied'
+  fingerprint?: string
+  limits?: string
+  /** The key that had the name before, and the status that it had. */
+  revoked?: { name: string; fingerprint: string; status: string }
+  /** HOST:PORT */
+  mother: string
+  notes: string[]
+}
+
 export const seedText = (file: Buffer | undefined): string => (file ? decodeText(file) : '')
 
 /** `existing` is what the seed holds now, whose other hosts stay. */
@@ -75,19 +98,30 @@ export function keyOn({ key }: SeedFiles): KeyPair | undefined {
   return key && readKeyPair(key.toString())
 }
 
-/** Gives the name of the place that it wrote to. */
-export async function writeSeed(medium: Medium, contents: SeedContents, { publicKey }: KeyPair): Promise<string> {
+/** `existing` is what the medium holds now. Without a key in `contents`, the seed's stays. */
+export async function writeSeed(
+  medium: Medium,
+  existing: SeedFiles,
+  contents: Partial<SeedContents>,
+  { check }: SeedRun,
+): Promise<Pick<SeedReport, 'target' | 'changes'>> {
+  const names = (['knownHosts', 'config', 'key'] as const).filter((name) => contents[name] !== undefined)
+  const stale = names.filter((name) => medium.erases || existing[name]?.toString() !== contents[name])
+  const changes = [
+    ...(medium.erases ? [`format ${medium.name}`] : []),
+    ...stale.map((name) => `write ${SEED_FILES[name]}`),
+  ]
+  if (check) return { target: medium.name, changes }
+
   const target = await medium.prepare()
   // We write no public half, but ssh fails with a stale one that somebody put beside the key.
   const publicHalf = `${SEED_FILES.key}.pub`
-  const hasPublicHalf = (await target.read(publicHalf)) !== undefined
+  const key = contents.key && (await target.read(publicHalf)) && readKeyPair(contents.key)?.publicKey
   await target.write({
-    [SEED_FILES.knownHosts]: contents.knownHosts,
-    [SEED_FILES.config]: contents.config,
-    ...(hasPublicHalf && { [publicHalf]: `${keyText(publicKey)} ${publicKey.comment}\n` }),
-    [SEED_FILES.key]: contents.key,
+    ...(key && { [publicHalf]: `${keyText(key)} ${key.comment}\n` }),
+    ...Object.fromEntries(names.map((name) => [SEED_FILES[name], contents[name] as string])),
   })
-  return target.name
+  return { target: target.name, changes }
 }
 
 export async function confirmErasing({ erases }: Medium, confirm: Confirm): Promise<void> {

@@ -1,103 +1,89 @@
-// Writes a seed on mother, and authorizes its key.
+// Writes a seed, and has mother authorize its key. The key is made here, wherever mother is.
 
 import { messageOf } from '../../runtime/shared/errors.ts'
-import type { Confirm } from '../engine/step.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { addressIn, motherBlock } from '../formats/ssh-config.ts'
-import { kitCommand } from '../host/kit.ts'
-import { withHostLock } from '../host/lock.ts'
-import type { Limits } from '../keys/limits.ts'
-import { hasLimits, inheritedLimits, limitsText } from '../keys/limits.ts'
-import type { KeyState } from '../keys/state.ts'
-import { findKey } from '../keys/state.ts'
-import type { KeyStore } from '../keys/store.ts'
-import { hostKeys } from '../sshd/settings.ts'
-import { movingNote, thisMother } from './address.ts'
-import type { KeyChoice } from './choose-key.ts'
-import { chooseKey } from './choose-key.ts'
-import type { MotherIdentity, SeedFiles } from './files.ts'
-import { confirmErasing, currentSeed, readSeed, seedContents, seedText, writeSeed } from './files.ts'
+import type { KeyPair } from '../keys/key-pair.ts'
+import { generateKeyPair } from '../keys/key-pair.ts'
+import { commentFor } from '../keys/state.ts'
+import { addressText } from './address.ts'
+import type { KeyWish } from './choose-key.ts'
+import type { SeedFiles, SeedReport, SeedRun } from './files.ts'
+import { confirmErasing, currentSeed, keyOn, readSeed, seedContents, seedText, writeSeed } from './files.ts'
 import type { Medium } from './media/medium.ts'
-import { seedNoteChanges } from './told.ts'
+import type { Decision, Mother } from './mother.ts'
 
-export interface SeedRequest {
-  node?: string
-  shared?: boolean
+export interface SeedRequest extends Omit<KeyWish, 'held'> {
   address?: string
-  limits: Limits
+  /** In a batch, a stick of another node is one that was left in or mixed up. */
+  inBatch?: boolean
 }
 
-/** Gives the lines of its report. */
 export async function issueSeed(
-  store: KeyStore,
+  mother: Mother,
   medium: Medium,
-  request: SeedRequest,
-  confirm: Confirm,
-): Promise<string[]> {
-  await store.requirePrimary()
-  const asked = new Set<string>()
-  const decide = async (): Promise<{ state: KeyState; seed: SeedFiles; choice: KeyChoice }> => {
-    const [state, seed] = [await store.load(), await currentSeed(medium)]
-    const choice = chooseKey(state, await store.nodeRows(), seed, request)
-    for (const [subject, question] of Object.entries(choice.questions)) {
-      if (!asked.has(subject)) await confirm(question)
-      asked.add(subject)
+  { address, inBatch, ...request }: SeedRequest,
+  run: SeedRun,
+): Promise<SeedReport> {
+  const agreed: string[] = []
+  const decide = async (): Promise<{ seed: SeedFiles; wish: KeyWish; decision: Decision }> => {
+    const seed = await currentSeed(medium)
+    const wish: KeyWish = { ...request, held: seed.key && (keyOn(seed)?.publicKey ?? 'damaged') }
+    const decision = await mother.decide(wish)
+    if (inBatch && decision.displaces) {
+      throw new Error(
+        `${medium.name} is the stick of ${decision.displaces}, so it is left as it is. To rename it, seed it alone.`,
+      )
     }
-    return { state, seed, choice }
+    for (const { subject, text, revokes } of decision.questions.filter(({ subject }) => !agreed.includes(subject))) {
+      await run.confirm(text, revokes)
+      agreed.push(subject)
+    }
+    return { seed, wish, decision }
   }
   // People answer slowly, so they are asked before the lock is taken. Under it, only what changed meanwhile is asked.
-  const mother = await motherFor(medium, request.address, (await decide()).choice.held !== undefined)
-  await confirmErasing(medium, confirm)
+  const { knowsSeed } = (await decide()).decision
+  const { note, ...told } = await mother.identity({
+    address: address ?? (await keptAddress(mother, medium, knowsSeed)),
+  })
+  await confirmErasing(medium, run.confirm)
 
-  return await withHostLock(async () => {
-    const { state, seed, choice } = await decide()
-    // Seeding a stick again must not quietly lift its range.
-    const limits = {
-      ...inheritedLimits(choice.action === 'issue' ? findKey(state, choice.name) : {}),
-      ...request.limits,
-    }
+  return await mother.exclusively(async () => {
+    const { seed, wish, decision } = await decide()
+    const { action, name, shared } = decision
+    const pair = action === 'issue' ? generateKeyPair(commentFor({ kind: 'node', name })) : (shared ?? keyOn(seed))
+    const key = (pair as KeyPair).publicKey
     // The seed comes first: a target that fails then leaves no key authorized, and no old one revoked.
-    const place = await writeSeed(medium, seedContents(choice.pair, mother, seed), choice.pair)
-    await authorize(store, choice, limits).catch((error) => {
-      throw new Error(`The seed is written, but its key may not be authorized yet. Run this again: ${messageOf(error)}`)
-    })
-    for (const { apply } of await seedNoteChanges(store.postgres, choice.pair.publicKey, mother)) await apply()
-    return report(place, choice, mother, limits)
+    const written = await writeSeed(medium, seed, seedContents(pair as KeyPair, told, seed), run)
+    try {
+      const named = shared ? wish : { ...wish, node: name }
+      const { changes, limits, revokes, notes } = run.check
+        ? decision
+        : await mother.authorize({ wish: named, key, agreed })
+      return {
+        ...written,
+        changes: [...written.changes, ...changes, ...(await mother.note({ key, told, check: run.check }))],
+        name,
+        key: ({ issue: 'new', keep: 'kept', share: 'shared' } as const)[action],
+        fingerprint: run.check && action === 'issue' ? undefined : fingerprintOf(key),
+        limits: limits || undefined,
+        revoked: revokes,
+        mother: addressText(told),
+        notes: [...notes, ...(note ? [`Note: ${note}`] : [])],
+      }
+    } catch (error) {
+      if (run.check) throw error
+      const old = decision.revokes ? `, and the old key of ${name} may be revoked` : ''
+      throw new Error(
+        `The seed is written, but its key may not be authorized yet${old}. Run this again: ${messageOf(error)}`,
+      )
+    }
   })
 }
 
 /** A seed of this mother keeps its address, which the operator may have chosen. */
-async function motherFor(
-  { current }: Medium,
-  address: string | undefined,
-  hasOurKey: boolean,
-): Promise<MotherIdentity> {
+async function keptAddress(mother: Mother, { current }: Medium, hasOurKey: boolean): Promise<string | undefined> {
   const seed = (current && (await readSeed(current).catch(() => undefined))) ?? {}
-  const own = (await hostKeys()).map(({ base64 }) => base64)
-  const isOurs = hasOurKey || own.some((base64) => seed.knownHosts?.includes(base64))
-  return await thisMother(address ?? (isOurs ? addressIn(motherBlock(seedText(seed.config))) : undefined))
-}
-
-async function authorize(store: KeyStore, { action, name, pair, held }: KeyChoice, limits: Limits): Promise<void> {
-  if (action === 'issue') await store.issue({ name, kind: 'node', publicKey: pair.publicKey, ...limits })
-  else if (action === 'keep' && held && hasLimits(limits)) await store.setLimits(held, limits)
-  else await store.sync()
-}
-
-function report(place: string, choice: KeyChoice, mother: MotherIdentity, limits: Limits): string[] {
-  const { action, name, pair, held } = choice
-  const origin = { issue: 'new', keep: 'kept', share: 'shared' }[action]
-  const limited = limitsText(limits)
-  // It may have been copied to a stick from here, so it is not revoked unasked.
-  const leftLive = held?.kind === 'node' && held.name !== name && held.status === 'live'
-  return [
-    `Wrote the seed to ${place}, and read it back.`,
-    `  key     ${name} (${origin}) ${fingerprintOf(pair.publicKey)}`,
-    ...(limited ? [`  limits  ${limited}`] : []),
-    `  mother  ${mother.host}, port ${mother.port}`,
-    ...(leftLive
-      ? [`The replaced key is still live. If no stick has it: ${kitCommand('keys', 'revoke', held.name)}`]
-      : []),
-    ...[movingNote(mother)].flatMap((note) => (note ? `Note: ${note}` : [])),
-  ]
+  const isOurs = hasOurKey || (await mother.hostKeys()).some(({ base64 }) => seed.knownHosts?.includes(base64))
+  return isOurs ? addressIn(motherBlock(seedText(seed.config))) : undefined
 }

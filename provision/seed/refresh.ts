@@ -4,11 +4,12 @@ import { quote } from '../../runtime/shared/text.ts'
 import { motherKeysIn } from '../formats/known-hosts.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { addressIn, motherBlock } from '../formats/ssh-config.ts'
-import type { KeyPair } from '../keys/key-pair.ts'
-import { parseAddress } from './address.ts'
-import { currentSeed, keyOn, type MotherIdentity, pinnedFiles, readSeed, SEED_FILES, seedText } from './files.ts'
+import { addressText, parseAddress } from './address.ts'
+import type { MotherIdentity, SeedReport, SeedRun } from './files.ts'
+import { currentSeed, keyOn, pinnedFiles, readSeed, seedText, writeSeed } from './files.ts'
 import { findSeed } from './media/find.ts'
 import type { Medium } from './media/medium.ts'
+import type { Mother } from './mother.ts'
 
 /** From any export of mother's, with or without a key. */
 export async function motherIn(folder: string, address?: string): Promise<MotherIdentity> {
@@ -26,28 +27,24 @@ export async function motherIn(folder: string, address?: string): Promise<Mother
   return { host, port, hostKeys }
 }
 
-/** A folder without a key gets an export, for `--refresh --from` elsewhere. Gives the seed's key, and the lines of a report. */
+/** With `mayExport`, a seed without a key becomes an export, for `--refresh --from` elsewhere. `mother` takes a note. */
 export async function refreshSeed(
   medium: Medium,
-  mother: MotherIdentity,
-  mayExport: boolean,
-): Promise<{ key?: KeyPair; lines: string[] }> {
+  told: MotherIdentity,
+  run: SeedRun,
+  { mother, mayExport }: { mother?: Mother; mayExport?: boolean } = {},
+): Promise<SeedReport> {
   const seed = await currentSeed(medium)
-  const key = keyOn(seed)
+  const key = keyOn(seed)?.publicKey
   if (!key && (seed.key || !mayExport))
     throw new Error('The seed holds no sound key, so there is nothing to refresh. Write it without --refresh.')
-  const { config, knownHosts } = pinnedFiles(key?.publicKey, mother, seed)
-  const target = await medium.prepare()
-  await target.write({ [SEED_FILES.knownHosts]: knownHosts, [SEED_FILES.config]: config })
-  const kept = key
-    ? `  key     ${fingerprintOf(key.publicKey)} (kept)`
-    : `  key     none. For a stick, run: colibri-bridge seed --refresh --from ${quote(target.name)}`
+  const { target, changes } = await writeSeed(medium, seed, pinnedFiles(key, told, seed), run)
+  if (key && mother) changes.push(...(await mother.note({ key, told, check: run.check })))
   return {
-    key,
-    lines: [
-      `Wrote mother's address and host keys to ${target.name}, and read them back.`,
-      kept,
-      `  mother  ${mother.host}, port ${mother.port}`,
-    ],
+    target,
+    changes,
+    ...(key && { key: 'kept', fingerprint: fingerprintOf(key) }),
+    mother: addressText(told),
+    notes: key ? [] : [`For a stick, run: colibri-bridge seed --refresh --from ${quote(target)}`],
   }
 }

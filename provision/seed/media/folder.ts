@@ -1,9 +1,10 @@
 // A seed in a folder: a mounted partition, or an export to carry to another machine.
 
 import * as fs from 'node:fs'
-import { dirname, join } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { codeOf } from '../../../runtime/shared/errors.ts'
 import { makeFolders, synced } from '../../../runtime/shared/files.ts'
+import { handOver } from '../../host/sudo.ts'
 import { causeOf, LARGEST_FILE, type SeedSource, type SeedTarget, seedTarget } from './store.ts'
 
 export function folderSource(root: string): SeedSource {
@@ -24,18 +25,24 @@ export function folderSource(root: string): SeedSource {
   }
 }
 
-/** A missing folder is made by the first write. Files and new folders are for their owner alone. */
+/** A missing folder is made by the first write. Files and new folders are for their owner alone: under sudo, the person who ran it. */
 export function folderTarget(root: string): SeedTarget {
   const touched = new Set<string>()
   return seedTarget({
     ...folderSource(root),
     async makeFolder(path) {
       statBelow(root, path)
+      const missing: string[] = []
+      for (let folder = resolve(root, path); !fs.existsSync(folder); folder = dirname(folder)) missing.push(folder)
       makeFolders(join(root, path))
+      for (const folder of missing) handOver(fs.lchownSync, folder)
       for (let folder = path; folder !== '.'; folder = dirname(folder)) touched.add(dirname(folder))
     },
     async create(path, content) {
-      synced(join(root, path), 'wx', (file) => fs.writeFileSync(file, content))
+      synced(join(root, path), 'wx', (file) => {
+        fs.writeFileSync(file, content)
+        handOver(fs.fchownSync, file)
+      })
     },
     async replace(from, to) {
       const [staged, path] = [join(root, from), join(root, to)]

@@ -1,7 +1,9 @@
 // A place that is about to get a seed: a folder, an image or a device.
 
+import { fchownSync } from 'node:fs'
 import { chmod, open, rm, stat, truncate } from 'node:fs/promises'
 import { printable } from '../../../runtime/shared/text.ts'
+import { handOver } from '../../host/sudo.ts'
 import type { Devices } from './devices.ts'
 import { MIB, sizeText } from './disk.ts'
 import { isSeed, SEED_LABEL } from './fat.ts'
@@ -22,6 +24,7 @@ import { volumeSource, volumeTarget } from './volume.ts'
 
 /** Opening one changes nothing, so that every question can be asked before anything is lost. */
 export interface Medium {
+  name: string
   /** The seed that is there now. */
   current?: SeedSource
   /** What `prepare` would erase, in words for a confirmation. */
@@ -41,7 +44,7 @@ const NEW_IMAGE_SIZE = 64 * MIB
 
 export function openFolder(folder: string): Medium {
   const target = folderTarget(folder)
-  return { current: target, prepare: async () => target, close: async () => {} }
+  return { name: folder, current: target, prepare: async () => target, close: async () => {} }
 }
 
 /** A missing or empty file becomes a bare FAT32 volume. */
@@ -74,10 +77,12 @@ export async function openDevice(path: string, options: MediumOptions = {}): Pro
 function newImage(path: string, existed: boolean, devices: Devices): Medium {
   let disk: OpenDisk | undefined
   return {
+    name: path,
     async prepare() {
       const handle = await open(path, existed ? 'r+' : 'wx+', 0o600).catch((error) => {
         throw new Error(`Can't create ${path}: ${causeOf(error).replace('it does not', 'its folder does not')}`)
       })
+      if (!existed) handOver(fchownSync, handle.fd)
       disk = { path, handle, size: NEW_IMAGE_SIZE, sectorSize: 512 }
       try {
         await handle.truncate(disk.size)
@@ -102,7 +107,7 @@ async function openVolume(path: string, options: MediumOptions): Promise<Medium>
     const summary = [`${path}: ${model}, ${sizeText(disk.size)}`, ...(await describeVolumes(disk, layout))].join('\n  ')
     if (!options.format) {
       const target = targetOn(disk, writableSeed(disk, layout, summary), devices)
-      return { current: target, prepare: async () => target, close }
+      return { name: target.name, current: target, prepare: async () => target, close }
     }
     const isPartition = disk.device?.isPartition ?? false
     const plan = await planFormat(disk, layout, { partition: options.partition, isPartition }).catch((error) => {
@@ -112,6 +117,7 @@ async function openVolume(path: string, options: MediumOptions): Promise<Medium>
       ? `Partition and format the blank ${path}?`
       : `Erase ${volumeName(disk, plan.volume)}?`
     return {
+      name: volumeName(disk, plan.volume),
       current: isSeed(plan.volume.fat) ? volumeSource(disk, plan.volume) : undefined,
       erases: { summary, question },
       prepare: async () => targetOn(disk, await format(disk, plan), devices),

@@ -86,7 +86,7 @@ test('revoke holds at once in open connections, survives provisioning, and a new
 test('from= and an expiry hold, and can be changed', async () => {
   await on.seed('lost', '--node cat --allow-from 127.0.0.8/30')
   // The name's next key inherits the range.
-  await on.seed('cat', '--node cat --expires 2090-01-01 --yes')
+  await on.seed('cat', '--node cat --expires 2090-01-01 --replace')
   const cat = await stick('cat')
   expect(await connect(cat)).toMatchObject(DENIED)
   expect((await connect(cat, '-b 127.0.0.9')).code).toBe(0)
@@ -139,8 +139,8 @@ test('concurrent provisioning, seeding, rotating and revoking lose no key line',
     on.keys('rotate'),
     host.sh('colibri-bridge mother'),
     on.keys('revoke bee --yes'),
-    ...names.map((name) => on.seed(name, `--node ${name} --yes`)),
-    on.seed('twin', '--node n1 --yes'),
+    ...names.map((name) => on.seed(name, `--node ${name} --replace`)),
+    on.seed('twin', '--node n1 --replace'),
   ])
   const live = (await on.liveKeys()).split('\n').map((row) => row.split('|'))
   expect(live.map(([name]) => name).sort()).toEqual(

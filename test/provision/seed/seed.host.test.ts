@@ -56,14 +56,22 @@ test("a shared or foreign key is replaced only on a yes, and the operator's file
   expect(await host.sh('cd /root/foreign/colibri; cat env ssh/known_hosts')).toMatch(/^A=1\ngit.test ssh-ed25519/)
 })
 
-test('a name that has a row or a live key is taken over only on a yes', async () => {
+test('a name that has a row or a live key is taken over only on a yes, and --yes revokes no live key', async () => {
   const shared = await callerWith(host)
   await shared.register({ hostname: 'taken', machine_id: 'm1' })
   const id = await host.sql("SELECT id FROM hive_nodes WHERE hostname = 'taken'")
   expect((await seed('--to /root/taken --node taken')).stderr).toMatch(/registered as taken.*Take over.*--yes/)
   await on.seed('taken', '--node taken --yes')
-  expect((await seed('--to /root/spare --node taken')).stderr).toMatch(/live key on another seed.*--yes/)
-  await on.seed('spare', '--node taken --yes')
+  const [before, old] = [await authorized(), await on.fingerprintIn('taken')]
+  expect((await seed('--to /root/spare --node taken --yes')).stderr).toMatch(/live key elsewhere.*--replace/)
+  expect(await seed('--to /root/spare --node taken --check')).toMatchObject({
+    code: 3,
+    stdout: expect.stringContaining(`revoke the live key ${old}`),
+  })
+  expect(await authorized()).toEqual(before)
+  expect(await on.seed('spare', '--node taken --replace')).toContain(
+    `Revoked the live key that taken had before: ${old}`,
+  )
 
   expect((await (await callerWith(host, '/root/taken')).call('tools')).stderr).toContain('Permission denied')
   await (await callerWith(host, '/root/spare')).register({ hostname: 'x', machine_id: 'm2' })
@@ -98,7 +106,10 @@ test('a wrong, full or read-only target changes no key, not even the one that it
     '--image /tmp/junk.img': 'no FAT volume labelled CLAWDIESEED',
   }
   for (const [target, fault] of Object.entries(faults)) {
-    expect(await seed(`${target} --node safe --yes`)).toMatchObject({ code: 1, stderr: expect.stringContaining(fault) })
+    expect(await seed(`${target} --node safe --replace`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(fault),
+    })
   }
   expect(await authorized()).toEqual(before)
 })
@@ -107,8 +118,51 @@ test.each([
   ['', '--device DEV'],
   ['--image /tmp/x.img', '--shared'],
   ['--to /tmp/x --node "a b"', '--node takes a hostname'],
+  ['--to -', "can't go to stdout"],
+  ['--image - --shared', "can't go to stdout"],
+  ['--from /etc/passwd --image /etc/../etc/passwd', 'name the same place'],
+  ['--to /tmp/x --node a --node b', 'once for each --node'],
+  ['--to /tmp/x --to /tmp/y --node a --node a', 'given twice'],
+  ['--to /tmp/x --mother 127.0.0.1 --shared', '--from DIR'],
 ])('`seed %s` is wrong usage', async (flags, hint) => {
   expect(await seed(flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(hint) })
+})
+
+test('--check changes nothing and exits 3 until the seed is right, and --json says the same', async () => {
+  const report = async (flags) => {
+    const { code, stdout } = await seed(`--image /root/checked.img --node checked --json ${flags}`)
+    const { steps, ...rest } = JSON.parse(stdout)
+    return { code, ...rest, ...steps[0] }
+  }
+  const before = await authorized()
+  expect(await report('--check')).toMatchObject({ code: 3, ok: true, changed: 1, status: 'pending', key: 'new' })
+  expect([await authorized(), (await host.run('test -e /root/checked.img')).code]).toEqual([before, 1])
+  const { fingerprint, ...written } = await report('--allow-from 10.0.0.0/8')
+  expect(written).toMatchObject({ code: 0, changed: 1, status: 'changed', name: 'checked', mother: '127.0.0.1:22' })
+  expect(await on.liveKeys()).toContain(`checked|${fingerprint}`)
+  expect(await report('--check --allow-from 10.0.0.0/8')).toMatchObject({ code: 0, changed: 0, status: 'ok' })
+
+  const state = async () => [
+    await authorized(),
+    await host.sh('md5sum /root/checked.img'),
+    await host.sql('TABLE hive_seeds'),
+  ]
+  const seeded = await state()
+  for (const flags of ['--format', '--allow-from any', '--address hive.test'])
+    expect(await report(`--check ${flags}`)).toMatchObject({ code: 3, key: 'kept', fingerprint })
+  expect(await state()).toEqual(seeded)
+  await host.sh('mv /root/checked.img /root/first.img')
+  expect(await report('--yes')).toMatchObject({ code: 1, ok: false, changed: 0, status: 'failed' })
+  expect((await report('--replace')).revoked).toEqual({ name: 'checked', fingerprint, status: 'live' })
+})
+
+test('what is exported under sudo belongs to the person who ran it, and to nobody else', async () => {
+  await host.sh(`useradd -m ann; echo 'ann ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ann; cd /home/ann
+    runuser -u ann -- sudo colibri-bridge seed --to out --node exported
+    runuser -u ann -- sudo colibri-bridge seed --from out --image out/stick.img >said`)
+  expect(await host.sh("find /home/ann/out -printf '%u %y %m\\n' | sort -u")).toBe('ann d 700\nann f 600')
+  // Not the folder, which holds the new image.
+  expect(await host.read('/home/ann/said')).toContain('Delete out/colibri/ssh/mother-mcp,')
 })
 
 describe('--from', () => {
