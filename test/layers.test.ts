@@ -16,7 +16,7 @@ const LAYERS = [
   'provision/host',
   'provision/sshd provision/postgres provision/build',
   'provision/keys provision/seed/media',
-  'provision/seed',
+  'provision/seed provision/fleet',
   'provision/backup',
   'provision/steps/shared',
   'provision/steps/mother provision/steps/node provision/steps/gateway',

@@ -115,6 +115,9 @@ describe.runIf(SYSTEM === 'machine')(`a hive of release ${RELEASE}`, () => {
       'old',
       'INSERT 0 1\n',
     ])
+    await own.sh('colibri-bridge fleet rename old parked-one && colibri-bridge fleet park parked-one')
+    await caller.register({ hostname: 'old' })
+    expect(await own.sh('colibri-bridge hive nodes')).toMatch(/^parked-one +unknown +parked .*\n\n1 node/m)
   })
 
   test('keys that were shut out stay out', async () => {

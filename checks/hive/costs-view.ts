@@ -12,7 +12,7 @@ const UNPRICED_NOTE = 'Unpriced tasks came without a price, and are in no sum of
 
 /** No row for the total, so that a spreadsheet's sum of a column is right. */
 export function costsCsv({ by, period, total, rows }: CostReport): string {
-  const labels = by === 'node' ? [by, 'linked'] : by === 'day' ? [by, 'zone'] : [by]
+  const labels = by === 'node' ? [by, 'linked'] : by === 'day' || by === 'month' ? [by, 'zone'] : [by]
   return safeCsv(
     [...labels, ...Object.keys(total)],
     rows.map((row) => ({ ...row, zone: period.zone })),
@@ -30,19 +30,19 @@ export function costsText({ by, period, matched, total, rows }: CostReport, widt
     cells: all.map(cell),
     numeric: true,
   })
-  const amounts = (title: string, amount: (row: CostRow) => Money | null): Column => ({
-    title,
-    cells: alignPoints(all.map((row) => dollars(amount(row)))),
-    brief: { title, cells: alignPoints(all.map((row) => fewerDecimals(dollars(amount(row))))) },
-    numeric: true,
-  })
   const columns = [
     { title: by.toUpperCase(), cells: [...rows.map(label), 'total'] },
     figures('TASKS', (row) => grouped(row.tasks)),
     ...(total.unpriced > 0 ? [figures('UNPRICED', (row) => grouped(row.unpriced))] : []),
     figures('SUCCESS', (row) => percent(row.success_rate)),
-    amounts('COST USD', (row) => row.cost_usd),
-    amounts('PER SUCCESS', (row) => row.cost_per_success_usd),
+    amountColumn(
+      'COST USD',
+      all.map((row) => row.cost_usd),
+    ),
+    amountColumn(
+      'PER SUCCESS',
+      all.map((row) => row.cost_per_success_usd),
+    ),
     figures('CACHE HIT', (row) => percent(row.cache_hit_ratio)),
   ]
   const paint = (text: string, row: number): string => (row === rows.length ? chalk.bold(text) : text)
@@ -58,6 +58,16 @@ export function costsText({ by, period, matched, total, rows }: CostReport, widt
     total.unpriced > 0 && UNPRICED_NOTE,
   ]
   return withNotes(lines, notes, width)
+}
+
+export function amountColumn(title: string, amounts: (Money | null)[]): Column {
+  const full = amounts.map(dollars)
+  return {
+    title,
+    cells: alignPoints(full),
+    brief: { title, cells: alignPoints(full.map(fewerDecimals)) },
+    numeric: true,
+  }
 }
 
 /** An ellipsis marks the digits that are left out. A tiny amount keeps its first two, so that it does not read as zero. */

@@ -27,15 +27,12 @@ const CSV_COLUMNS: (keyof HiveNode)[] = [
   'can_run_local_llm',
   'inference_tier',
   'on_two_machines',
+  'kit_version',
 ]
 
 export const nodesCsv = ({ nodes }: NodeList): string => safeCsv(CSV_COLUMNS, nodes)
 
-export function nodesText(
-  { nodes, matched }: NodeList,
-  { limit: _, ...filters }: NodesQuestion,
-  width: number,
-): string {
+export function nodesText({ nodes, matched }: NodeList, filters: NodesQuestion, width: number): string {
   if (nodes.length === 0) {
     return Object.values(filters).some((value) => value !== undefined)
       ? 'No node passes these filters.\n'
@@ -45,7 +42,9 @@ export function nodesText(
     matched > nodes.length
       ? `The best ${wording.grouped(nodes.length)} of ${wording.grouped(counted(matched, 'node'))}.`
       : `${wording.grouped(counted(matched, 'node'))}: ${statusCounts(nodes)}.`
-  return withNotes(table(nodeColumns(nodes), width), [summary, twoMachinesNote(nodes)], width)
+  const kit = { title: 'KIT', cells: nodes.map((node) => node.kit_version ?? '-') }
+  const seeded = nodes.some((node) => node.status === 'seeded') && 'A seeded stick has never called with its key.'
+  return withNotes(table([...nodeColumns(nodes), kit], width), [summary, seeded, twoMachinesNote(nodes)], width)
 }
 
 export function twoMachinesNote(nodes: HiveNode[]): string | false {
@@ -77,7 +76,7 @@ export function nodeColumns(nodes: HiveNode[]): Column[] {
     {
       ...form('KEY', wording.key),
       brief: form('KEY', wording.briefKey),
-      paint: (text, row) => (['revoked', 'expired'].includes(nodes[row]?.key_state ?? '') ? chalk.red(text) : text),
+      paint: (text, row) => ((nodes[row]?.key_state ?? 'live') !== 'live' ? chalk.red(text) : text),
     },
     { ...form('CPU', wording.cpu), brief: form('CPU', wording.briefCpu) },
     {

@@ -7,6 +7,7 @@ const SCRIPTS: Record<string, string> = {
   mother: 'Make this host a mother',
   seed: 'Write a seed',
   keys: 'Manage node keys',
+  fleet: "Change the hive's nodes and history",
   backup: 'Write all that makes this mother to one file',
   restore: 'Make this host the mother of a backup',
   node: 'Join this host to the hive',

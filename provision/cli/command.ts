@@ -41,9 +41,10 @@ let hasStarted = false
 
 /**
  * Parses the command line, runs the action, and turns whatever it throws into a message and an exit code.
+ * Gives that message, if there was one.
  * `emptyResult` is what a --json document holds beside `ok` and `error` when the command fails before it has a result.
  */
-export async function runCommand(program: Command, emptyResult: object = {}): Promise<void> {
+export async function runCommand(program: Command, emptyResult: object = {}): Promise<string | undefined> {
   // A command that runs may import another script, for its list of steps.
   if (hasStarted) return
   hasStarted = true
@@ -66,6 +67,7 @@ export async function runCommand(program: Command, emptyResult: object = {}): Pr
     if (args.includes('--json')) printJson({ ok: false, ...emptyResult, error: message, advice })
     console.error(`${chalkStderr.red('error:')} ${message}${advice ? `\n${advice}` : ''}`)
     process.exitCode = misused ? EXIT.usage : EXIT.failed
+    return message
   }
 }
 

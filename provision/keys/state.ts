@@ -28,7 +28,7 @@ export interface KeyRecord extends NewKey {
   revokedAt: Date | null
   /** Commented out in authorized_keys. */
   disabled: boolean
-  /** Counts the changes of its limits, so that an older copy of them is known as such. */
+  /** Counts the changes of its name and limits, so that an older copy of them is known as such. */
   revision: number
   /** Only the table has these two. */
   lastUsedAt?: Date | null
@@ -59,7 +59,7 @@ export interface KeyState extends Stores {
   keys: Key[]
 }
 
-/** Any one store may be lost or old. A revocation in any counts, and of limits those of the latest revision. */
+/** Any one store may be lost or old. A revocation in any counts, and of names and limits those of the latest revision. */
 export function keyState(stores: Stores, now = new Date()): KeyState {
   const linesOfKey = new Map<string, KeyLine[]>()
   for (const line of stores.lines)
@@ -177,6 +177,20 @@ export function commentFor({ kind, name }: Pick<NewKey, 'kind' | 'name'>): strin
 /** Undefined for a shared key. */
 export function nodeNameIn({ comment }: PublicKey): string | undefined {
   return comment.startsWith(NODE_COMMENT_PREFIX) ? comment.slice(NODE_COMMENT_PREFIX.length) : undefined
+}
+
+/** A line names its node in its comment, which has to follow a rename. */
+export function withCurrentNames(lines: KeyLine[], keys: Key[]): KeyLine[] {
+  const names = new Map(
+    keys.filter(({ kind }) => kind === 'node').map((key) => [key.publicKey.base64, commentFor(key)]),
+  )
+  const written = new RegExp(`(?<=\\s|^)${NODE_COMMENT_PREFIX}\\S+`)
+  return lines.map((line) => {
+    const comment = line.key && names.get(line.key.base64)
+    if (!line.key || !comment) return line
+    const key = { ...line.key, comment: line.key.comment.replace(written, comment) }
+    return { ...line, key, source: line.source.replace(written, comment) }
+  })
 }
 
 /** By fingerprint or name. Of the keys that had a name, it is the one that has it now, or else the last. */

@@ -27,6 +27,7 @@ import { sshFilePlacement, sshFolderChanges } from '../sshd/strict-modes.ts'
 import type { Entry } from './ledger.ts'
 import { dateOf, ENTRY_COLUMNS, fromEntry, LEDGER, ledgerText, readLedger, writeLedger } from './ledger.ts'
 import type { Limits } from './limits.ts'
+import { lockNames, renameKeys } from './names.ts'
 import { keyPairIn, SHARED_KEY_FILE, TEST_KEY_FILE } from './private-keys.ts'
 import type { Key, KeyRecord, KeyState, NewKey } from './state.ts'
 import {
@@ -40,6 +41,7 @@ import {
   recordOf,
   revocationTest,
   testKeyGrant,
+  withCurrentNames,
 } from './state.ts'
 
 /** The lines that led to the bridge before we rewrote them. */
@@ -115,7 +117,11 @@ export class KeyStore {
 
     const [isOwn, isRevoked] = [ownLineTest(state), revocationTest(state)]
     const linesOf = (path: string): KeyLine[] => lines.filter(({ file }) => file === path)
-    const text = withGrants(linesOf(AUTHORIZED_KEYS), grants, (line) => isRevoked(line) || isTestKeyLine(line))
+    const text = withGrants(
+      withCurrentNames(linesOf(AUTHORIZED_KEYS), keys),
+      grants,
+      (line) => isRevoked(line) || isTestKeyLine(line),
+    )
     changes.push(...(await keyFileChanges(AUTHORIZED_KEYS, text)))
     for (const path of (await keySources()).otherFiles) {
       if (linesOf(path).some(isOwn)) changes.push(...(await keyFileChanges(path, withGrants(linesOf(path), [], isOwn))))
@@ -189,8 +195,13 @@ export class KeyStore {
       (column) => `${column} = excluded.${column}`,
     )
     return this.postgres.transaction(async (client) => {
-      // Who owns a name may be about to change, so this takes its turn with registrations and cost reports.
-      await client.query("SELECT pg_advisory_xact_lock(hashtext('colibri names'))")
+      await lockNames(client)
+      const renamed = keys.filter(({ kind, row, name }) => kind === 'node' && row && row.name !== name)
+      // Their old names are free from here on.
+      await client.query('UPDATE hive_keys SET name = fingerprint WHERE fingerprint = ANY ($1)', [
+        renamed.map(({ fingerprint }) => fingerprint),
+      ])
+      await renameKeys(client, new Map(renamed.map(({ row, name }) => [row?.name ?? name, name])))
       // Revoked keys first, which frees their names. A revocation that came meanwhile stays.
       await client.query(
         `INSERT INTO hive_keys (${ENTRY_COLUMNS})

@@ -8,12 +8,13 @@ import {
   type NodeLabel,
   preferHashing,
   SUMS,
+  SUMS_OF_SUMS,
   sumsByNode,
   totalOf,
 } from './figures.ts'
 import { enterPeriod, type Period, within } from './period.ts'
 import type { CostsQuestion, Grouping } from './questions.ts'
-import { allOf, type Database, MAX_ROWS, requireWholeList, selectOne } from './reading.ts'
+import { allOf, type Bind, type Database, MAX_ROWS, requireWholeList, selectOne } from './reading.ts'
 
 /** It has the label of its grouping, which is null for the tasks that lack that value. */
 export type CostRow = Figures & Partial<NodeLabel & Record<Grouping, string | null>>
@@ -34,36 +35,51 @@ const sumsBy =
   (key: string) =>
   (condition: string): string =>
     `SELECT ${key}, ${SUMS} FROM task_costs WHERE ${condition} GROUP BY 1`
+const sumsByDay = sumsBy('finished_at::date AS day')
+/** By way of the days, which spares a million rows their formatting. */
+const sumsByMonth = (condition: string): string =>
+  `SELECT to_char(day::timestamp, 'YYYY-MM') AS month, ${SUMS_OF_SUMS} FROM (${sumsByDay(condition)}) AS days GROUP BY 1`
 
 const GROUPS: Record<Grouping, { sums(condition: string): string; labels: string; join?: string; order: string }> = {
   node: { sums: sumsByNode, labels: NODE_LABELS, join: NODE_JOIN, order: `${HIGHEST_COST_FIRST}, 1, 2 DESC` },
   provider: { sums: sumsBy('provider'), labels: 'provider', order: `${HIGHEST_COST_FIRST}, 1` },
   model: { sums: sumsBy('model'), labels: 'model', order: `${HIGHEST_COST_FIRST}, 1` },
-  // Turned around afterwards: a limit is to keep the latest days.
-  day: { sums: sumsBy('finished_at::date AS day'), labels: 'day', order: 'day DESC NULLS LAST' },
+  // Turned around afterwards: a limit is to keep the latest.
+  day: { sums: sumsByDay, labels: 'day', order: 'day DESC NULLS LAST' },
+  month: { sums: sumsByMonth, labels: 'month', order: 'month DESC NULLS LAST' },
 }
 
 export async function sumCosts(database: Database, question: CostsQuestion): Promise<CostReport> {
-  const { node, provider, model, limit } = question
+  const { limit } = question
   const by = question.by ?? 'node'
   const { sums, labels, join = '', order } = GROUPS[by]
   const period = await enterPeriod(database, question)
-  const nodeId = node == null ? undefined : await idOfNode(database, node)
+  const filter = await taskFilter(database, question, period)
   await preferHashing(database)
   const found = await selectOne<Omit<CostReport, 'by' | 'period'>>(database, (bind) => {
-    const condition = allOf(
+    const rows = `SELECT ${labels}, ${FIGURES} FROM sums ${join} ORDER BY ${order} LIMIT ${bind(limit ?? MAX_ROWS)}`
+    return `WITH sums AS (${sums(filter(bind))})
+            SELECT (SELECT count(*)::int FROM sums) AS matched, ${totalOf('sums')} AS total, ${asList(rows)} AS rows`
+  })
+  requireWholeList(found.matched, limit)
+  if (by === 'day' || by === 'month') found.rows.reverse()
+  return { by, period, ...found }
+}
+
+/** Makes the SQL for the tasks of a period that have these values. */
+export async function taskFilter(
+  database: Database,
+  { node, provider, model }: Pick<CostsQuestion, 'node' | 'provider' | 'model'>,
+  period: Period,
+): Promise<(bind: Bind) => string> {
+  const nodeId = node == null ? undefined : await idOfNode(database, node)
+  return (bind) =>
+    allOf(
       within(bind, period),
       nodeId !== undefined && `node_id = ${bind(nodeId)}`,
       provider != null && `provider = ${bind(provider)}`,
       model != null && `model = ${bind(model)}`,
     )
-    const rows = `SELECT ${labels}, ${FIGURES} FROM sums ${join} ORDER BY ${order} LIMIT ${bind(limit ?? MAX_ROWS)}`
-    return `WITH sums AS (${sums(condition)})
-            SELECT (SELECT count(*)::int FROM sums) AS matched, ${totalOf('sums')} AS total, ${asList(rows)} AS rows`
-  })
-  requireWholeList(found.matched, limit)
-  if (by === 'day') found.rows.reverse()
-  return { by, period, ...found }
 }
 
 /** A misspelt name would otherwise answer "it cost nothing". */

@@ -25,7 +25,7 @@ export interface Figures {
   unpriced: number
 }
 
-const TOKENS = ['input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']
+export const TOKENS = ['input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']
 const AMOUNTS = ['cost_usd', ...TOKENS]
 
 export const money = (amount: string): string => `trim_scale(${amount})::text`
@@ -38,7 +38,7 @@ export const SUMS = [
 ].join(', ')
 
 /** Sums rows of SUMS. */
-const SUMS_OF_SUMS = ['tasks', 'succeeded', 'failed', 'unpriced', 'priced_successes', ...AMOUNTS]
+export const SUMS_OF_SUMS = ['tasks', 'succeeded', 'failed', 'unpriced', 'priced_successes', ...AMOUNTS]
   .map((column) => `coalesce(sum(${column}), 0) AS ${column}`)
   .join(', ')
 
@@ -50,11 +50,12 @@ const PER_SUCCESS = `round(cost_usd / nullif(priced_successes, 0),
 const ratio = (part: string, whole: string): string => `round(${part}::numeric / nullif(${whole}, 0), 4)::float8`
 const tokenCount = (column: string): string =>
   `CASE WHEN ${column} <= ${Number.MAX_SAFE_INTEGER} THEN to_json(${column}) ELSE to_json(${column}::text) END AS ${column}`
+export const TOKEN_COUNTS = TOKENS.map(tokenCount).join(', ')
 
 /** Makes Figures of a row of either. */
 export const FIGURES = `
   tasks, succeeded, failed, ${ratio('succeeded', 'succeeded + failed')} AS success_rate,
-  ${money('cost_usd')} AS cost_usd, ${money(PER_SUCCESS)} AS cost_per_success_usd, ${TOKENS.map(tokenCount).join(', ')},
+  ${money('cost_usd')} AS cost_usd, ${money(PER_SUCCESS)} AS cost_per_success_usd, ${TOKEN_COUNTS},
   ${ratio('cache_read_tokens', 'input_tokens + cache_read_tokens + cache_write_tokens')} AS cache_hit_ratio, unpriced`
 
 /**

@@ -1,7 +1,8 @@
 import { RPC, RpcError } from '../shared/errors.ts'
 import { printable } from '../shared/text.ts'
-import { type NodesQuestion, STATUSES } from './questions.ts'
+import { IN_SERVICE, type NodesQuestion, STATUSES } from './questions.ts'
 import { allOf, type Bind, type Database, isoTime, MAX_ROWS, requireWholeList, select } from './reading.ts'
+import { ROSTER } from './roster.ts'
 
 /** Null stands for "can't be told". */
 export interface HiveNode {
@@ -14,7 +15,7 @@ export interface HiveNode {
   heartbeat_seconds: number | null
   key_name: string | null
   key_kind: 'node' | 'shared' | null
-  key_state: 'live' | 'revoked' | 'expired' | null
+  key_state: 'live' | 'revoked' | 'disabled' | 'expired' | null
   key_fingerprint: string | null
   cpu_model: string | null
   cpu_cores: number | null
@@ -29,6 +30,8 @@ export interface HiveNode {
   capabilities: unknown
   /** Its key is in use on two machines at once, so its hardware may be either's. */
   on_two_machines: boolean
+  /** Of colibri-bridge on the node. Upstream's sticks have none. */
+  kit_version: string | null
 }
 
 export interface NodeList {
@@ -37,53 +40,36 @@ export interface NodeList {
   nodes: HiveNode[]
 }
 
-const MISSED_HEARTBEATS = 3
-/** A node without a heartbeat is given as long as one with the usual interval. */
-const USUAL_HEARTBEAT_SECONDS = 300
-/** SQL about a row of hive_nodes. It holds until both machines have not taken turns for a while. */
-export const ON_TWO_MACHINES = `coalesce(two_machines_at > now()
-  - make_interval(secs => ${MISSED_HEARTBEATS} * coalesce(heartbeat_seconds, ${USUAL_HEARTBEAT_SECONDS})), false)`
 const OWN_CAPABILITIES = ['has_gpu', 'gpu_vendor', 'vram_gb', 'ram_gb', 'can_run_local_llm', 'inference_tier']
 
 // Profiles and an adopted trigger's capabilities have any shape and size, so nothing here casts, and all text is cut.
-const text = (json: string): string =>
+export const jsonText = (json: string): string =>
   `CASE WHEN jsonb_typeof(${json}) IN ('string', 'number') THEN nullif(left(${json} #>> '{}', 200), '') END`
 const truth = (word: string): string =>
   `CASE WHEN lower(${word}) IN ('true', 'yes', '1') THEN true WHEN lower(${word}) IN ('false', 'no', '0') THEN false END`
 
 // OFFSET 0 keeps the planner from unpacking a large profile anew for each field.
-const NODES = `
-  SELECT hostname, node_type,
-         CASE WHEN status IS DISTINCT FROM 'online' THEN coalesce(status::text, 'unknown')
-              WHEN quiet <= ${MISSED_HEARTBEATS} * coalesce(heartbeat_seconds, ${USUAL_HEARTBEAT_SECONDS})::bigint THEN 'online'
-              WHEN heartbeat_seconds IS NULL OR quiet IS NULL THEN 'unknown'
-              ELSE 'offline' END AS status,
-         ${isoTime('last_seen')} AS last_seen, floor(quiet) AS quiet_seconds, heartbeat_seconds,
-         hive_keys.name AS key_name, hive_keys.kind AS key_kind,
-         CASE WHEN revoked_at IS NOT NULL THEN 'revoked' WHEN expires_at <= now() THEN 'expired'
-              WHEN fingerprint IS NOT NULL THEN 'live' END AS key_state,
-         key_fingerprint,
-         coalesce(${text("facts #> '{cpu,model}'")}, ${text("facts -> 'cpu_model'")}, ${text("facts -> 'cpu'")}) AS cpu_model,
+const nodesWhere = (condition: string): string => `
+  SELECT hostname, node_type, status, ${isoTime('last_seen')} AS last_seen, floor(quiet) AS quiet_seconds, heartbeat_seconds,
+         key_name, key_kind, key_state, key_fingerprint,
+         coalesce(${jsonText("facts #> '{cpu,model}'")}, ${jsonText("facts -> 'cpu_model'")}, ${jsonText("facts -> 'cpu'")}) AS cpu_model,
          colibri_amount(coalesce(facts #>> '{cpu,cores}', facts ->> 'cpu_cores'))::float8 AS cpu_cores,
          colibri_amount(coalesce(able ->> 'ram_gb', facts ->> 'ram_gb'))::float8 AS ram_gb,
          ${truth("able ->> 'has_gpu'")} AS has_gpu,
-         coalesce(${text("able -> 'gpu_vendor'")}, card.vendor) AS gpu_vendor, card.model AS gpu_model,
+         coalesce(${jsonText("able -> 'gpu_vendor'")}, card.vendor) AS gpu_vendor, card.model AS gpu_model,
          coalesce(colibri_amount(able ->> 'vram_gb'), round(card.vram_gb, 1))::float8 AS vram_gb,
          ${truth("able ->> 'can_run_local_llm'")} AS can_run_local_llm,
-         ${text("able -> 'inference_tier'")} AS inference_tier,
-         able AS capabilities, on_two_machines
+         ${jsonText("able -> 'inference_tier'")} AS inference_tier,
+         able AS capabilities, on_two_machines, ${jsonText('kit_version')} AS kit_version
   FROM (
-    SELECT hostname, node_type, status, last_seen, heartbeat_seconds, key_fingerprint, capabilities::jsonb AS able,
-           ${ON_TWO_MACHINES} AS on_two_machines,
-           date_part('epoch', now()) - date_part('epoch', last_seen::timestamptz) AS quiet,
+    SELECT *, capabilities::jsonb AS able,
            coalesce(jsonb_path_query_first(hw_profile::jsonb, 'strict $.colibri ? (@.type() == "object")', silent => true),
                     jsonb_path_query_first(hw_profile::jsonb, '$')) AS facts
-    FROM hive_nodes OFFSET 0
+    FROM (${ROSTER}) AS roster WHERE ${condition} OFFSET 0
   ) AS node
-  LEFT JOIN hive_keys ON fingerprint = key_fingerprint
   LEFT JOIN LATERAL (
     SELECT * FROM (
-      SELECT colibri_gpu_vendor(gpu) AS vendor, coalesce(${text("gpu -> 'model'")}, ${text('gpu')}) AS model,
+      SELECT colibri_gpu_vendor(gpu) AS vendor, coalesce(${jsonText("gpu -> 'model'")}, ${jsonText('gpu')}) AS model,
              coalesce(colibri_amount(gpu ->> 'vram_gb'), colibri_amount(gpu ->> 'vram_mb') / 1024) AS vram_gb
       FROM jsonb_path_query(coalesce(nullif(facts -> 'gpus', 'null'), facts -> 'gpu'), 'lax $[0 to 63]') AS gpu OFFSET 0
     ) AS cards
@@ -93,23 +79,35 @@ const NODES = `
   OFFSET 0`
 
 const BEST_FIRST = `
-  array_position('{${STATUSES}}', status), coalesce(key_state, 'live') <> 'live',
+  array_position('{${STATUSES}}', status),
   CASE WHEN can_run_local_llm THEN 0 WHEN NOT can_run_local_llm THEN 2 ELSE 1 END,
   CASE inference_tier WHEN 'gpu' THEN 0 WHEN 'cpu' THEN 1 WHEN 'none' THEN 3 ELSE 2 END,
   CASE WHEN inference_tier IS DISTINCT FROM 'cpu' THEN vram_gb END DESC NULLS LAST,
   ram_gb DESC NULLS LAST, cpu_cores DESC NULLS LAST, hostname COLLATE "C"`
 
-/** The nodes that pass the filters, with the best place for a local model first. */
-export async function listNodes(database: Database, question: NodesQuestion): Promise<NodeList> {
+/** Whoever asks for some hardware, or for the best few, is looking for a place to run something. */
+const seeksWorker = ({ capability, min_ram, min_vram, limit }: NodesQuestion): boolean =>
+  (capability ?? min_ram ?? min_vram) != null || (limit ?? MAX_ROWS) < MAX_ROWS
+
+/**
+ * The nodes that pass the filters, with the best place for a local model first.
+ * Unless their status is asked for, the retired are left out, and with `forWork` all that are out of service.
+ */
+export async function listNodes(
+  database: Database,
+  question: NodesQuestion,
+  forWork = seeksWorker(question),
+): Promise<NodeList> {
   const { status, min_ram, min_vram, limit } = question
+  const hasStatus = (bind: Bind): string =>
+    status || forWork ? `status = ANY (${bind(status ? [status] : IN_SERVICE)})` : "status <> 'retired'"
   const wanted = Object.entries(question.capability ?? {})
   for (const [name] of wanted) await requireCapability(database, name)
   const rows = await select<HiveNode & { matched?: number }>(
     database,
     (bind) => `
-      SELECT *, count(*) OVER ()::int AS matched FROM (${NODES}) AS nodes
+      SELECT *, count(*) OVER ()::int AS matched FROM (${nodesWhere(hasStatus(bind))}) AS nodes
       WHERE ${allOf(
-        status && `status = ${bind(status)}`,
         min_ram != null && `coalesce(ram_gb, 0) >= ${bind(min_ram)}`,
         min_vram != null && `coalesce(vram_gb, 0) >= ${bind(min_vram)}`,
         ...wanted.map(([name, value]) => hasCapability(bind, name, String(value))),
@@ -119,6 +117,12 @@ export async function listNodes(database: Database, question: NodesQuestion): Pr
   const matched = rows[0]?.matched ?? 0
   requireWholeList(matched, limit)
   return { matched, nodes: rows.map(({ matched: _, ...node }) => node) }
+}
+
+export async function findNode(database: Database, name: string): Promise<HiveNode> {
+  const [node] = await select<HiveNode>(database, (bind) => nodesWhere(`hostname = ${bind(name)}`))
+  if (!node) throw new Error(`no node is named ${printable(name)}`)
+  return node
 }
 
 function hasCapability(bind: Bind, name: string, value: string): string {

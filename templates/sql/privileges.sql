@@ -6,7 +6,8 @@ FROM unnest('{USAGE,CREATE}'::text[]) AS kind
 UNION ALL
 SELECT format('%s ON %s', kind, name), kind = ANY (needs), has_table_privilege($1, name, kind)
 FROM (VALUES ('hive_nodes', '{SELECT,INSERT,UPDATE}'::text[]), ('task_costs', '{SELECT,INSERT}'), ('hive_keys', '{SELECT}'),
-             ('hive_usage', '{SELECT,INSERT,UPDATE}'), ('hive_events', '{SELECT}'))
+             ('hive_usage', '{SELECT,INSERT,UPDATE}'), ('hive_events', '{SELECT}'), ('hive_marks', '{SELECT}'),
+             ('hive_deleted_reports', '{SELECT}'))
      AS tables (name, needs), unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) AS kind
 UNION ALL
 SELECT 'SUPERUSER', false, rolsuper FROM pg_roles WHERE rolname = $1

@@ -1,5 +1,5 @@
 // The hive's views with 10,000 nodes and 1,000,000 cost rows, and a registration there beside one in an empty hive.
-//   npm run bench -- hive-views [--pause]
+//   npm run bench -- hive-views [--pause] [--small]
 // With --pause it waits for a line on stdin before each part, so that you can quieten the machine.
 
 import { readFileSync } from 'node:fs'
@@ -21,6 +21,16 @@ const VIEWS = [
   'costs --by provider',
   'costs --by model',
   'costs --by day --zone Europe/Berlin',
+  'costs --by month',
+  'nodes --status seeded',
+  'node desk-01',
+  'tasks',
+  'tasks --node desk-01 --outcome failed',
+  'tasks --model claude-opus --outcome failed --since 30d',
+  'tasks --sort cost',
+  'tasks --task task-c4ca4238',
+  'check --daily-budget 20 --monthly-budget 300',
+  'metrics',
   'dashboard --out /tmp/hive.html',
 ]
 const TOOL_CALLS = [
@@ -62,7 +72,7 @@ async function timeViews(host, title, views) {
   for (const view of views) {
     const runs = []
     for (let run = 0; run < RUNS; run++) {
-      const command = `COLUMNS=80 node -r /tmp/meter.cjs $(command -v colibri-bridge) hive ${view} 2>&1 >/dev/null`
+      const command = `COLUMNS=80 node -r /tmp/meter.cjs $(command -v colibri-bridge) hive ${view} 2>&1 >/dev/null || [ ${view.split(' ')[0]} = check ]`
       runs.push(JSON.parse(await host.sh(command)))
     }
     console.log([0, 1, 2].map((place) => figure(median(runs.map((run) => run[place])))).join(''), ` ${view}`)
@@ -97,7 +107,8 @@ async function timeRegistrations(hosts) {
 
 const [empty, large] = await Promise.all([startHost('mother'), startHost('mother')])
 await Promise.all([empty, large].map((host) => host.write('/tmp/meter.cjs', METER)))
-const sizes = '\\set nodes 10000\n\\set costs 1000000\n\\set days 365\n'
+const [nodes, costs] = process.argv.includes('--small') ? [100, 10_000] : [10_000, 1_000_000]
+const sizes = `\\set nodes ${nodes}\n\\set costs ${costs}\n\\set days 365\n`
 const madeUp = readFileSync(new URL('../checks/hive/made-up-hive.sql', import.meta.url))
 await large.sql(`ALTER TABLE task_costs SET (autovacuum_enabled = off);\n${sizes}${madeUp}`)
 await timeViews(large, 'Just loaded, and never vacuumed', ['costs --by node', VIEWS.at(-1)])

@@ -72,6 +72,21 @@ export function registryStep(name: string, entry: ServerEntry): Step {
   }
 }
 
+/** Gives the write that lets a renamed key keep its tools. It throws where the new name would bring it others. */
+export async function accessRenaming(from: string, to: string): Promise<(() => unknown) | undefined> {
+  const registry = readOrStop()
+  const rules = Object.entries(registry.access ?? {})
+  const [gained] = rules.find(([, names]) => names.includes(to) && !names.includes(from)) ?? []
+  if (gained !== undefined) {
+    throw new Obstacle(`the name ${to} would open ${gained} to the key ${from}`, {
+      advice: `Take ${to} out of "access" in ${REGISTRY}, or choose another name.`,
+    })
+  }
+  if (!rules.some(([, names]) => names.includes(from))) return undefined
+  const renamed = (names: string[]): string[] => [...new Set(names.map((name) => (name === from ? to : name)))]
+  return writeChange({ ...registry, access: Object.fromEntries(rules.map(([tool, names]) => [tool, renamed(names)])) })
+}
+
 function readOrStop(): Registry {
   const path = trustedPath(REGISTRY)
   try {

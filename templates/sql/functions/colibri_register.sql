@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION colibri_register(
   caller_key text, trial boolean, host text, given_type text, machine text, profile jsonb, heartbeat integer
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
-  node_key text := colibri_admit(caller_key, true);
+  node_key text := colibri_admit(caller_key, false);
   -- On an adopted mother the column may be an enum.
   new_type hive_nodes.node_type%TYPE := given_type;
   row_id bigint;
@@ -16,26 +16,33 @@ DECLARE
   former record;
   recent jsonb;
 BEGIN
-  host := coalesce(node_key, host);
   LOOP
+    host := coalesce(node_key, host);
     row_id := colibri_node_of(node_key, host, machine);
     IF row_id IS NULL AND machine IS NULL AND node_key IS NULL THEN
       -- Without a machine_id, the caller is taken for the machine that has the name, or else for an earlier such caller.
       SELECT id INTO row_id FROM hive_nodes
-      WHERE (hostname = host OR claimed_hostname = host AND machine_id IS NULL)
+      WHERE (hostname = host OR former_hostnames @> ARRAY[host] OR claimed_hostname = host AND machine_id IS NULL)
         AND NOT EXISTS (SELECT FROM hive_keys WHERE name = hostname AND kind = 'node')
-      ORDER BY hostname = host DESC LIMIT 1;
+      ORDER BY former_hostnames @> ARRAY[host] IS true DESC, hostname = host DESC LIMIT 1;
     END IF;
     EXIT WHEN locked OR row_id IS NOT NULL AND (machine IS NULL OR node_key IS NOT NULL);
     EXIT WHEN (SELECT machine_id = machine FROM hive_nodes WHERE id = row_id);
     -- Who owns a name is about to change. Such calls take turns, with each other and with cost reports.
     PERFORM pg_advisory_xact_lock(hashtext('colibri names'));
     locked := true;
+    -- The key may have been renamed meanwhile.
+    node_key := colibri_admit(caller_key, false);
   END LOOP;
+  -- This locks the key's row. A rename holds the names and then takes that row, so it must not come earlier.
+  PERFORM colibri_admit(caller_key, true);
+  IF node_key IS NULL AND EXISTS (SELECT FROM hive_nodes JOIN hive_marks ON name = hostname WHERE id = row_id AND mark = 'retired') THEN
+    RAISE 'the node % is retired', (SELECT hostname FROM hive_nodes WHERE id = row_id) USING ERRCODE = 'CB001';
+  END IF;
 
   row_name := host;
   WHILE row_id IS NULL AND node_key IS NULL AND (
-    EXISTS (SELECT FROM hive_nodes WHERE hostname = row_name)
+    EXISTS (SELECT FROM hive_nodes WHERE hostname = row_name OR former_hostnames @> ARRAY[row_name])
     OR EXISTS (SELECT FROM hive_keys WHERE name = row_name AND kind = 'node')
   ) LOOP
     row_name := left(host, 246) || '-' || left(encode(sha256(convert_to(concat(machine, attempt), 'UTF8')), 'hex'), 6);

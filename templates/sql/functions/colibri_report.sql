@@ -2,12 +2,14 @@
 CREATE OR REPLACE FUNCTION colibri_report(caller_key text, trial boolean, reports jsonb) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-  node_key text := colibri_admit(caller_key, true);
+  node_key text;
   row_ids regclass := pg_get_serial_sequence('task_costs', 'id');
   added bigint;
 BEGIN
-  -- Either this sees a node that is registering right now, or that registration sees these reports.
+  -- Either this sees a node that is registering right now, or that registration sees these reports. So too with
+  -- a rename of the key, and with a prune.
   PERFORM pg_advisory_xact_lock_shared(hashtext('colibri names'));
+  node_key := colibri_admit(caller_key, true);
   INSERT INTO task_costs (id, node_id, node_hostname, key_name, machine_id, report_id, task_id, provider, model,
                           input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd, success,
                           screenshot_uuid, finished_at, claimed_finished_at, extra_fields)
@@ -40,12 +42,21 @@ BEGIN
     'screenshot_uuid', nullif(report ->> 'screenshot_uuid', ''))) AS typed
   -- Between two tries a stick may move to another machine, or a machine get another key. Under a shared key, only the
   -- machine tells two nodes apart. Nobody can guess a UUID, so one is known under any key.
-  WHERE given_id IS NULL OR copy = 1 AND (
+  WHERE (given_id IS NULL OR copy = 1 AND (
     SELECT true FROM task_costs AS stored
     WHERE stored.report_id = given_id AND stored.node_hostname = host AND stored.key_name IS NOT DISTINCT FROM node_key
       AND (is_uuid OR node_key IS NOT NULL)
     UNION ALL
     SELECT true FROM task_costs AS stored WHERE is_uuid AND stored.report_id = given_id AND stored.machine_id = machine
+    LIMIT 1) IS NULL)
+  -- The same goes for those that were deleted.
+  AND (
+    SELECT true FROM hive_deleted_reports AS gone
+    WHERE gone.report_id = colibri_report_id(given_id, typed.task_id::text, claimed) AND gone.node_hostname = host
+      AND gone.key_name IS NOT DISTINCT FROM node_key
+      AND (is_uuid OR node_key IS NOT NULL OR gone.machine_id IS NOT DISTINCT FROM machine)
+    UNION ALL
+    SELECT true FROM hive_deleted_reports AS gone WHERE is_uuid AND gone.report_id = given_id AND gone.machine_id = machine
     LIMIT 1) IS NULL
   ON CONFLICT (report_id, node_hostname, coalesce(key_name, ''), coalesce(machine_id, '')) WHERE report_id IS NOT NULL
   DO NOTHING;

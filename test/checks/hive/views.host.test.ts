@@ -20,7 +20,14 @@ beforeAll(async () => {
   host = await startHost('mother')
   ;[agent, stick] = await Promise.all([mcpSession(host, 'exec colibri-mcp'), callerWith(host), openCheckout(host)])
   const machines = {
-    big: { colibri: { cpu: { model: 'Ryzen', cores: 16 }, ram_gb: 64, gpus: [...gpu(4, 'Old'), ...gpu(24)] } },
+    big: {
+      colibri: {
+        version: '0.1.0',
+        cpu: { model: 'Ryzen', cores: 16 },
+        ram_gb: 64,
+        gpus: [...gpu(4, 'Old'), ...gpu(24)],
+      },
+    },
     medium: { ram_gb: 128, gpus: gpu(12, `模型模型模型模型模型模型模型${ESCAPES}`), cpu: FORMULA },
     roomy: { ram_gb: 32, gpus: [] },
     small: { ram_gb: 4, gpus: [] },
@@ -89,8 +96,8 @@ describe('nodes', () => {
     const shown = await host.sh(`NO_COLOR=1 script -qec 'stty cols 80; colibri-bridge hive nodes' /dev/null`)
     const lines = shown.split(/\r\n?/)
     expect(Math.max(...lines.map((line) => stringWidth(line)))).toBeLessThanOrEqual(80)
-    expect(lines[0].split(/ +/)).toEqual(['NAME', 'TYPE', 'STATUS', 'SEEN', 'KEY', 'CPU', 'RAM', 'GPU', 'TIER'])
-    expect(lines[1]).toMatch(/^big +disk +online +\d+[sm] +- +16c +64G +nvidia 24G +gpu$/)
+    expect(lines[0].split(/ +/)).toEqual(['NAME', 'TYPE', 'STATUS', 'SEEN', 'KEY', 'CPU', 'RAM', 'GPU', 'TIER', 'KIT'])
+    expect(lines[1]).toMatch(/^big +disk +online +\d+[sm] +- +16c +64G +nvidia 24G +gpu +0\.1\.0$/)
     expect(lines.join('\n')).not.toMatch(RAW_CONTROL)
     expect(shown).toContain('8 nodes: 6 online, 1 unknown, 1 offline.')
     const { stdout } = await hive('nodes --csv')
@@ -122,10 +129,13 @@ describe('costs', () => {
     expect(await costsOf({ by: 'model', node: 'big' })).toEqual([['small', '0.30000015']])
   })
 
-  test.each(['node', 'provider', 'model', 'day'])('by %s, the total is of all rows, whatever the limit', async (by) => {
-    const { rows, total, matched } = await ask('hive_costs', { by, limit: 1 })
-    expect([rows.length, total.cost_usd, matched > 1]).toEqual([1, TOTAL, true])
-  })
+  test.each(['node', 'provider', 'model', 'day', 'month'])(
+    'by %s, the total is of all rows, whatever the limit',
+    async (by) => {
+      const { rows, total, matched } = await ask('hive_costs', { by, limit: 1 })
+      expect([rows.length, total.cost_usd, matched > 1]).toEqual([1, TOTAL, true])
+    },
+  )
 
   test('days are in UTC, or in the zone given, also where the clocks change', async () => {
     const march = { by: 'day', since: '2026-03-28', until: '2026-03-29' }
@@ -144,6 +154,53 @@ describe('costs', () => {
     expect(await costsOf({ by: 'model', provider: 'local', until: '2026-03-29T00:00+01:00' })).toEqual([
       ['small', '0.1'],
     ])
+  })
+
+  test('months begin in the zone given', async () => {
+    const spring = { by: 'month', since: '2026-03-01', until: '2026-04-30' }
+    await host.sql("INSERT INTO task_costs (task_id, cost_usd, finished_at) VALUES ('late', 2, '2026-03-31 22:30Z')")
+    const [utc, berlin] = [await costsOf(spring), await costsOf({ ...spring, zone: 'Europe/Berlin' })]
+    await host.sql("DELETE FROM task_costs WHERE task_id = 'late'")
+    expect(utc).toEqual([['2026-03', '1000000001.300000150000000001']])
+    expect(berlin).toEqual([
+      ['2026-03', '999999999.300000150000000001'],
+      ['2026-04', '2'],
+    ])
+  })
+
+  test.each([
+    ['--limit 2', 6, ['3', '999999999.000000000000000001']],
+    ['--sort cost --limit 3', 6, ['999999999.000000000000000001', '7', '3']],
+    ['--node big', 3, ['0.00000015', '0.2', '0.1']],
+    ['--outcome failed --until 2026-04-01 --task task --model small', 1, ['0.00000015']],
+    ['--provider none', 0, []],
+  ])('`tasks %s` finds %i', async (flags, count, costs) => {
+    const { matched, tasks } = JSON.parse((await hive(`tasks ${flags} --json`)).stdout)
+    expect([matched, tasks.map((task) => task.cost_usd)]).toEqual([count, costs])
+  })
+
+  test('a list of tasks counts and sums all that match, and what nodes sent stays text', async () => {
+    const [text, csv] = await Promise.all([hive('tasks --limit 3 --zone Europe/Berlin'), hive('tasks --csv')])
+    expect(text.stdout).toMatch(/^2026-03-29 23:59 +big +task +local\/small +failed +0\.00000015$/m)
+    expect(text.stdout).toContain('6 tasks for $1,000,000,009.300000150000000001.\nThis shows 3 of them')
+    expect(csv.stdout).toContain('2026-03-28T22:59:59Z,big,true,task,local,small,true,0.1,10,5,60,10\n')
+    expect(csv.stdout).toContain(`,"'=HYPERLINK(`)
+    expect(text.stdout + csv.stdout).not.toMatch(RAW_CONTROL)
+  })
+
+  test('one node is shown whole', async () => {
+    const [big, shared, json, none] = await Promise.all(
+      ['big', 'stick', 'big --json', 'nobody'].map((words) => hive(`node ${words}`)),
+    )
+    expect(big.stdout).toMatch(/^Kit +0\.1\.0$.*^GPU +RTX 24 GB$.*^total +3 .*^2026-03-28 22:59 +big /ms)
+    expect(shared.stdout).toMatch(/^Key +mother-mcp-\d+ \(shared\)$.*^Last address +127\.0\.0\.1$.*of 500,000 rows/ms)
+    expect(shared.stdout).not.toMatch(RAW_CONTROL)
+    expect(JSON.parse(json.stdout)).toMatchObject({
+      node: { hostname: 'big', key: null, hw_profile: { colibri: { ram_gb: 64 } } },
+      costs: { total: { cost_usd: '0.30000015' } },
+      latest_tasks: { length: 3 },
+    })
+    expect(none).toMatchObject({ code: 1, stderr: 'error: no node is named nobody\n' })
   })
 
   test('the table, JSON and CSV give the same figures', async () => {
@@ -182,8 +239,10 @@ describe('refusals', () => {
   })
 
   test.each([
-    ['', 'name one of: nodes, costs, dashboard'],
-    ['tasks', "unknown command 'tasks'"],
+    ['', 'name one of: nodes, node, costs'],
+    ['jobs', "unknown command 'jobs'"],
+    ['tasks --outcome lost', '--outcome: must be one of succeeded, failed'],
+    ['tasks --node stranger', '--node: no registered node is named stranger'],
     ['nodes --since 7d', "unknown option '--since'"],
     ['dashboard', '--out'],
     ['nodes --min-ram lots', '--min-ram: must be a number of gigabytes'],
@@ -243,7 +302,7 @@ describe('a mother host that somebody has changed', () => {
       SET session_replication_role = replica;
       ALTER TABLE hive_nodes ALTER capabilities DROP NOT NULL, ALTER hw_profile DROP NOT NULL, ALTER status DROP NOT NULL;
       TRUNCATE hive_nodes, task_costs;
-      INSERT INTO hive_keys VALUES ('SHA256:lost', 'a', 'node', 'x', NULL, now(), NULL, now());
+      INSERT INTO hive_keys VALUES ('SHA256:lost', 'a', 'node', 'x', NULL, now());
       INSERT INTO hive_nodes (id, hostname, status, last_seen, key_fingerprint, hw_profile, capabilities) VALUES
         (1, 'a', 'online', now(), 'SHA256:lost', '{"ram_gb": "32", "gpu": [{"vendor": "AMD", "vram_mb": 8192}]}',
          '{"can_run_local_llm": "yes", "inference_tier": 3, "has_gpu": {"n": 1}, "npu": true}'),
@@ -253,9 +312,12 @@ describe('a mother host that somebody has changed', () => {
       INSERT INTO task_costs (node_id, cost_usd, input_tokens, finished_at) VALUES
         (1, 0.5, 9007199254740991, now()), (1, NULL, 2, 'infinity'), (99, 0.25, NULL, NULL), (NULL, NULL, NULL, NULL)`)
     const { nodes } = await ask('hive_nodes')
-    expect(nodes.map((node) => node.status)).toEqual(['online', 'unknown', 'unknown', 'parked'])
+    expect(nodes.map((node) => node.status)).toEqual(['online', 'unknown', 'unknown'])
+    expect(await namesOf({ status: 'parked' })).toEqual(['c'])
+    for (const view of ['node b', 'node c', 'node d', 'tasks', 'metrics'])
+      expect((await hive(view)).stderr, view).toBe('')
     expect(nodes[0]).toMatchObject({ can_run_local_llm: true, has_gpu: null, inference_tier: '3', ram_gb: 32 })
-    expect(nodes[0]).toMatchObject({ gpu_vendor: 'amd', vram_gb: 8, key_state: 'revoked' })
+    expect(nodes[0]).toMatchObject({ gpu_vendor: 'amd', vram_gb: 8, key_state: 'live' })
     expect(await namesOf({ capability: { npu: true, can_run_local_llm: true } })).toEqual(['a'])
     expect((await ask('hive_costs')).rows).toMatchObject([
       { node: 'a', linked: true, tasks: 2, cost_usd: '0.5', input_tokens: '9007199254740993' },

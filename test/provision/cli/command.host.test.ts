@@ -29,6 +29,7 @@ test.each([
 test.each([
   ...['mother', 'node', 'gateway', 'seed', 'doctor', 'image'],
   ...['keys', 'keys list', 'keys revoke', 'keys rotate', 'keys limit'],
+  ...['fleet', 'fleet rename', 'fleet prune', 'hive check'],
   ...['hive', 'hive nodes', 'hive costs', 'hive dashboard'],
 ])('`help %s` is its --help, with an example', async (name) => {
   const help = await host.sh(`colibri-bridge help ${name}`)
