@@ -52,7 +52,7 @@ export async function leadsHere({ host, port }: Endpoint): Promise<boolean | und
 
 /** Undefined for a name in DNS, which can be pointed to another machine. */
 export function movingNote({ host }: Pick<Endpoint, 'host'>): string | undefined {
-  const advice = `A name in DNS can follow it to another machine: ${kitCommand('mother', '--address', 'NAME')}`
+  const advice = `A name in DNS can follow it to another machine. On mother, run: ${kitCommand('mother', '--address', 'NAME')}`
   if (isIP(host))
     return `seeds lead to the address ${host}. Mother can move only if that address moves with it. ${advice}`
   if (host.endsWith('.ts.net'))

@@ -70,10 +70,9 @@ export async function copySeed(exported: ExportedSeed, medium: Medium, run: Seed
   const { folder, files, pair, node, block, hostKeys } = exported
   const seed = await currentSeed(medium)
   const held = keyOn(seed)?.publicKey
-  if (seed.key && held?.base64 !== pair.publicKey.base64) {
-    const which = held ? ` (${printable(held.comment)}, ${fingerprintOf(held)})` : ''
-    await run.confirm(`The seed holds another key${which}. Replace it?`)
-  }
+  const which = held ? ` (${printable(held.comment)}, ${fingerprintOf(held)})` : ''
+  const replaces = seed.key && held?.base64 !== pair.publicKey.base64
+  if (replaces) await run.confirm(`The seed holds another key${which}. Replace it?`)
   await confirmErasing(medium, run.confirm)
   const base = (name: keyof SeedFiles): string => seedText(seed[name] ?? files[name])
   const contents = {
@@ -91,6 +90,9 @@ export async function copySeed(exported: ExportedSeed, medium: Medium, run: Seed
     key: node ? 'copied' : 'shared',
     fingerprint: fingerprintOf(pair.publicKey),
     mother: addressIn(block) as string,
-    notes: node ? [`This key is for one stick. ${advice}`] : [],
+    notes: [
+      ...(replaces ? [`It replaced another key${which}, which may still be live on mother.`] : []),
+      ...(node ? [`This key is for one stick. ${advice}`] : []),
+    ],
   }
 }

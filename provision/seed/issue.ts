@@ -3,7 +3,6 @@
 import { messageOf } from '../../runtime/shared/errors.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { addressIn, motherBlock } from '../formats/ssh-config.ts'
-import type { KeyPair } from '../keys/key-pair.ts'
 import { generateKeyPair } from '../keys/key-pair.ts'
 import { commentFor } from '../keys/state.ts'
 import { addressText } from './address.ts'
@@ -51,10 +50,11 @@ export async function issueSeed(
   return await mother.exclusively(async () => {
     const { seed, wish, decision } = await decide()
     const { action, name, shared } = decision
-    const pair = action === 'issue' ? generateKeyPair(commentFor({ kind: 'node', name })) : (shared ?? keyOn(seed))
-    const key = (pair as KeyPair).publicKey
+    const kept = action === 'keep' ? keyOn(seed) : shared
+    const pair = kept ?? generateKeyPair(commentFor({ kind: 'node', name }))
+    const key = pair.publicKey
     // The seed comes first: a target that fails then leaves no key authorized, and no old one revoked.
-    const written = await writeSeed(medium, seed, seedContents(pair as KeyPair, told, seed), run)
+    const written = await writeSeed(medium, seed, seedContents(pair, told, seed), run)
     try {
       const named = shared ? wish : { ...wish, node: name }
       const { changes, limits, revokes, notes } = run.check

@@ -87,10 +87,11 @@ test('--check, --yes and a target that fails change no key, and --replace says w
 })
 
 test('a checkout on mother serves through sudo, and a refresh is noted there', async () => {
-  expect(await seed('--mother free@hq --to moved --node moved')).toMatchObject({ code: 0 })
-  expect(await seed(`--mother free@hq --kit ${ROOT} --refresh --to moved --address hive.test`)).toMatchObject({
-    code: 0,
-  })
+  expect(await seed(`--mother free@hq --kit ${ROOT} --to moved --node moved`)).toMatchObject({ code: 0 })
+  await mother.sh(`mv /usr/local/bin/colibri-bridge /root; ln -s ${ROOT} /home/free/colibri-bridge`)
+  const refreshed = await seed('--mother free@hq --refresh --to moved --address hive.test')
+  await mother.sh('mv /root/colibri-bridge /usr/local/bin')
+  expect(refreshed).toMatchObject({ code: 0 })
   expect(await laptop.read('/home/ann/moved/colibri/ssh/config')).toContain('HostName hive.test\n')
   expect(await mother.sql('SELECT fingerprint, address FROM hive_seeds')).toContain(
     `${await fingerprintIn('moved')}|hive.test:22`,
@@ -104,6 +105,11 @@ test("sudo's password is asked on the terminal, again after a wrong one, and is 
   ])
   expect([code, screen.includes('sesame')]).toEqual([0, false])
   expect(await on.liveKeys()).toContain(`asked|${await fingerprintIn('asked')}`)
+})
+
+test('on a terminal, --yes still asks before it revokes a live key', async () => {
+  const { code, screen } = await onTerminal('--mother hq --to again --node asked --yes', [[/Revoke that/, 'y']])
+  expect([code, screen]).toEqual([0, expect.stringContaining(`had before: ${await fingerprintIn('asked')}`)])
 })
 
 test.each([

@@ -188,7 +188,7 @@ describe('--from', () => {
 
     await laptop.sh("printf 'Host git\\n  User me\\n' | mcopy -o -i /tmp/w/new.img - ::/colibri/ssh/config")
     const viaZx = 'npx zx provision/seed.ts --from /tmp/w/seed --image /tmp/w/new.img --address hive.test:2222 --yes'
-    await laptop.sh(`cd ${ROOT}; ${viaZx}`)
+    expect(await laptop.sh(`cd ${ROOT}; ${viaZx}`)).toContain('It replaced another key (colibri-node:carried')
     expect(await onImage('config')).toMatch(
       /^Host mother\n {2}HostName hive.test\n {2}Port 2222\n {2}User[\s\S]*Host git\n/,
     )
