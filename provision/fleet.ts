@@ -1,7 +1,6 @@
 // Changes the hive's nodes and history, on mother: npx zx provision/fleet.ts park kitchen
 
 import type pg from 'pg'
-import { HOSTNAME_PATTERN } from '../runtime/bridge/values.ts'
 import { enterPeriod, isMoment, isZone } from '../runtime/hive/period.ts'
 import { MOMENT_RULE, ZONE_RULE } from '../runtime/hive/questions.ts'
 import { ROSTER } from '../runtime/hive/roster.ts'
@@ -13,8 +12,9 @@ import { deleteInBatches, deleteReports, historyText, type Selection, survey } f
 import { kitCommand } from './host/kit.ts'
 import { withHostLock } from './host/lock.ts'
 import { lockNames, renameRow } from './keys/names.ts'
-import { findKey, type Key, lastUse, SHARED_KEY_PREFIX } from './keys/state.ts'
+import { findKey, type Key, lastUse } from './keys/state.ts'
 import { type KeyStore, withKeyStore } from './keys/store.ts'
+import { checkNodeName } from './seed/choose-key.ts'
 import { accessRenaming } from './steps/shared/registry.ts'
 
 /** A row of the roster. */
@@ -253,10 +253,7 @@ subcommand(
   'give a node another name; it keeps its key, row and costs',
   'rename node-3fa2c1 kitchen',
 ).action((from: string, to: string) => {
-  if (!HOSTNAME_PATTERN.test(to) || to.startsWith(SHARED_KEY_PREFIX))
-    throw new UsageError(
-      `NEW takes a hostname (letters, digits, dots, hyphens, underscores) that does not start with ${SHARED_KEY_PREFIX}`,
-    )
+  checkNodeName(to, 'NEW')
   return show((store) => rename(store, from, to))
 })
 

@@ -111,6 +111,9 @@ const [nodes, costs] = process.argv.includes('--small') ? [100, 10_000] : [10_00
 const sizes = `\\set nodes ${nodes}\n\\set costs ${costs}\n\\set days 365\n`
 const madeUp = readFileSync(new URL('../checks/hive/made-up-hive.sql', import.meta.url))
 await large.sql(`ALTER TABLE task_costs SET (autovacuum_enabled = off);\n${sizes}${madeUp}`)
+// Every key has an end and has stored something today, so that check and metrics have all to tell.
+await large.sql(`UPDATE hive_keys SET expires_at = now() + interval '1 year';
+  INSERT INTO hive_usage SELECT fingerprint, now() AT TIME ZONE 'UTC', 1, 1 FROM hive_keys; ANALYZE hive_keys, hive_usage`)
 await timeViews(large, 'Just loaded, and never vacuumed', ['costs --by node', VIEWS.at(-1)])
 await large.sql('VACUUM')
 await timeViews(large, 'Vacuumed', VIEWS)
