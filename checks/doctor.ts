@@ -51,6 +51,7 @@ export const MOTHER_CHECKS: Check<MotherHost>[] = [
   database.connections,
   database.replication,
   database.databaseRole,
+  database.restoreEnded,
   database.schema,
   database.capabilities,
   database.grants,

@@ -15,7 +15,7 @@ import { loginShellStep, unlockedStep } from './steps/mother/account.ts'
 import { authorizedKeysStep, otherKeysStep } from './steps/mother/authorized-keys.ts'
 import { bridgeConfigStep } from './steps/mother/bridge-config.ts'
 import { capabilitiesStep } from './steps/mother/capabilities.ts'
-import { databaseStep, roleStep } from './steps/mother/database.ts'
+import { databaseStep, restoreEndedStep, roleStep } from './steps/mother/database.ts'
 import { grantsStep } from './steps/mother/grants.ts'
 import { peerAuthStep } from './steps/mother/peer-auth.ts'
 import { postgresqlStep } from './steps/mother/postgresql.ts'
@@ -78,6 +78,7 @@ export function motherSteps(postgres: Postgres, { programs, address, seed }: Fla
     otherKeysStep(keys),
     authorizedKeysStep(keys),
     hostKeysStep(postgres, address),
+    restoreEndedStep(postgres),
 
     // Only when a flag asks for it.
     ...(address ? [addressStep(address)] : []),

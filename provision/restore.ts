@@ -14,7 +14,7 @@ import { requireRoot } from './host/accounts.ts'
 import { KeyStore } from './keys/store.ts'
 import { type Postgres, withPostgres } from './postgres/admin.ts'
 import { proveRoundTrip } from './steps/mother/round-trip.ts'
-import { finishRestore, restoredDatabaseStep } from './steps/restore/database.ts'
+import { restoredDatabaseStep } from './steps/restore/database.ts'
 import { restoredConfigStep, restoredHostKeysStep } from './steps/restore/files.ts'
 import { restoredKeysStep } from './steps/restore/keys.ts'
 
@@ -49,15 +49,13 @@ async function main(file: string, flags: Flags): Promise<void> {
       : unpack(createReadStream(file), file, folder))
     const backup = openBackup(folder, checksum)
     await withPostgres(flags.cluster, async (postgres) => {
-      const run = (): Promise<string> =>
-        proveRoundTrip(postgres).then((proved) => finishRestore(postgres).then(() => proved))
       const steps = await restoreSteps(postgres, backup)
       // Whoever is about to be asked first sees which keys will be live.
       if (!flags.yes && !flags.check && !flags.json) {
         const [keys] = await plan(steps.filter(({ id }) => id === 'restore-keys'))
         for (const note of keys?.notes ?? []) console.log(`note: ${printable(note)}`)
       }
-      await provision(steps, flags, { id: 'round-trip', run })
+      await provision(steps, flags, { id: 'round-trip', run: () => proveRoundTrip(postgres) })
     })
   })
 }

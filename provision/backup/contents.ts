@@ -6,16 +6,18 @@ import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
 import { makeFolders, namesIn, synced } from '../../runtime/shared/files.ts'
 import { ACCOUNT, AUTHORIZED_KEYS, BRIDGE_CONFIG, CONFIG_DIR, DATABASE, VERSION } from '../../runtime/shared/names.ts'
+import { addressText } from '../../runtime/shared/text.ts'
 import { checkFields } from '../../runtime/shared/validate.ts'
 import { readIfThere } from '../engine/files.ts'
 import { Obstacle } from '../engine/obstacle.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
+import { findAccount, permits, READ } from '../host/accounts.ts'
 import { ledgerText, parseLedger } from '../keys/ledger.ts'
 import type { KeyRecord } from '../keys/state.ts'
 import type { KeyStore } from '../keys/store.ts'
 import { dumper } from '../postgres/dump.ts'
 import { newestSchema, schemaVersion } from '../postgres/versions.ts'
-import { addressText, motherEndpoint } from '../seed/address.ts'
+import { motherEndpoint } from '../seed/address.ts'
 import { hostKeyFiles, localSshdSettings } from '../sshd/settings.ts'
 
 const FORMAT = 1
@@ -32,13 +34,25 @@ const MANIFEST = z.object({
   host_keys: z.array(z.object({ file: z.string().regex(/^[^/]+$/), type: z.string(), fingerprint: z.string() })),
   /** Those that own something in the database, or have rights there. */
   roles: z.array(z.string()),
+  superusers: z.array(z.string()),
+  /** On the database as a whole, which a dump leaves out. Without a role it is PUBLIC's. */
+  database_rights: z.array(
+    z.object({ right: z.enum(['CONNECT', 'CREATE', 'TEMPORARY']), role: z.string().nullable() }),
+  ),
   connection_limit: z.int(),
 })
 export type Manifest = z.output<typeof MANIFEST>
 
-const DATABASE_FACTS = `SELECT (SELECT rolconnlimit FROM pg_roles WHERE rolname = $1) AS connection_limit,
+type DatabaseFacts = Pick<Manifest, 'roles' | 'superusers' | 'database_rights' | 'connection_limit'>
+const DATABASE_FACTS = `SELECT
   ARRAY(SELECT DISTINCT rolname::text FROM pg_shdepend JOIN pg_roles ON pg_roles.oid = refobjid
-        WHERE dbid = (SELECT oid FROM pg_database WHERE datname = $2)) AS roles`
+        WHERE dbid = hive.oid OR (classid, objid) = (hive.tableoid, hive.oid)) AS roles,
+  ARRAY(SELECT rolname::text FROM pg_roles WHERE rolsuper) AS superusers,
+  ARRAY(SELECT json_build_object('right', privilege_type, 'role', rolname)
+        FROM aclexplode(coalesce(datacl, acldefault('d', datdba))) LEFT JOIN pg_roles ON pg_roles.oid = grantee
+        WHERE rolsuper IS NOT TRUE) AS database_rights,
+  coalesce((SELECT rolconnlimit FROM pg_roles WHERE rolname = $1), -1) AS connection_limit
+  FROM pg_database AS hive WHERE datname = $2`
 
 /** Writes all that makes this mother into `folder`. Gives the manifest, and the entries in the order for the archive. */
 export async function gather(store: KeyStore, folder: string): Promise<{ manifest: Manifest; entries: string[] }> {
@@ -62,10 +76,12 @@ export async function gather(store: KeyStore, folder: string): Promise<{ manifes
   add('ledger.json', ledgerText(keys))
   add('mother-mcp', shared?.privateKey)
   add('authorized_keys', readIfThere(AUTHORIZED_KEYS))
+  const account = await findAccount(ACCOUNT)
   for (const path of namesIn(CONFIG_DIR).map((name) => join(CONFIG_DIR, name))) {
     const stats = statSync(path, { throwIfNoEntry: false })
-    if (stats?.isFile() && path !== BRIDGE_CONFIG)
-      add(`config/${basename(path)}`, readIfThere(path), stats.mode & 0o644)
+    if (!stats?.isFile() || path === BRIDGE_CONFIG) continue
+    const mode = permits(stats, READ) ? 0o644 : permits(stats, READ, account) ? 0o640 : 0o600
+    add(`config/${basename(path)}`, readIfThere(path), mode)
   }
   const hostKeys = (await hostKeyFiles()).map(({ path, key }, index, all) => {
     const isTaken = all.slice(0, index).some((other) => basename(other.path) === basename(path))
@@ -79,7 +95,7 @@ export async function gather(store: KeyStore, folder: string): Promise<{ manifes
   add('for-reading/sshd_config', settings.join(''))
   add('for-reading/pg_hba.conf', readFileSync((await postgres.server())?.hbaFile ?? '/dev/null'))
 
-  const [facts] = await postgres.rows<Pick<Manifest, 'roles' | 'connection_limit'>>(DATABASE_FACTS, [ACCOUNT, DATABASE])
+  const [facts] = await postgres.rows<DatabaseFacts>(DATABASE_FACTS, [ACCOUNT, DATABASE])
   const manifest = {
     format: FORMAT,
     kit: VERSION,
@@ -88,8 +104,7 @@ export async function gather(store: KeyStore, folder: string): Promise<{ manifes
     schema: await schemaVersion(postgres),
     address: addressText(await motherEndpoint()),
     host_keys: hostKeys,
-    roles: facts?.roles ?? [],
-    connection_limit: facts?.connection_limit ?? -1,
+    ...(facts as DatabaseFacts),
   }
   add('manifest.json', `${JSON.stringify(manifest, null, 2)}\n`)
   return { manifest, entries: [...entries.toReversed(), 'database.sql.gz'] }
@@ -103,7 +118,8 @@ export interface Backup {
   keys: KeyRecord[]
   /** Undefined where it has no such entry. */
   read(name: string): Buffer | undefined
-  configFiles: { name: string; isSecret: boolean }[]
+  /** In their modes, the group is the hive's account. */
+  configFiles: { name: string; unpacked: string; mode: number }[]
 }
 
 export function openBackup(folder: string, checksum: string): Backup {
@@ -119,9 +135,9 @@ export function openBackup(folder: string, checksum: string): Backup {
     dumpFile: join(folder, 'database.sql.gz'),
     keys: parseLedger(read('ledger.json') as Buffer),
     read,
-    configFiles: namesIn(join(folder, 'config')).map((name) => ({
-      name,
-      isSecret: !(statSync(join(folder, 'config', name)).mode & 0o004),
-    })),
+    configFiles: namesIn(join(folder, 'config')).map((name) => {
+      const unpacked = join(folder, 'config', name)
+      return { name, unpacked, mode: statSync(unpacked).mode & 0o644 }
+    }),
   }
 }

@@ -36,7 +36,7 @@ function readNotes(): Record<string, string> {
   try {
     return text ? JSON.parse(text) : {}
   } catch {
-    throw new Error(`${UNDO_NOTES} is damaged. It only serves --uninstall: fix it or remove it.`)
+    throw new Error(`${UNDO_NOTES} is damaged. It only serves --uninstall and restore: fix it or remove it.`)
   }
 }
 

@@ -73,6 +73,11 @@ export class Postgres {
     return this.rows<Row>(sql, values).catch((error) => (isSchemaBehind(error) ? [] : Promise.reject(error)))
   }
 
+  /** For statements about roles and whole databases, which must work without the hive's. */
+  runOnCluster(sql: string): Promise<unknown> {
+    return this.use((client) => client.query(sql), 'postgres')
+  }
+
   /** Lends the connection to one user at a time. */
   async use<Result>(work: (client: pg.Client, login: Login) => Promise<Result>, database = DATABASE): Promise<Result> {
     const running = await this.running()

@@ -38,8 +38,6 @@ export async function thisMother(given?: string): Promise<MotherIdentity> {
   return { ...(await motherEndpoint(given)), hostKeys: await hostKeys() }
 }
 
-export const addressText = ({ host, port }: Endpoint): string => `${host.includes(':') ? `[${host}]` : host}:${port}`
-
 /** Whether it names this host's own sshd. Undefined for a loopback address, and while the resolver hangs. */
 export async function leadsHere({ host, port }: Endpoint): Promise<boolean | undefined> {
   if (isLoopback({ host, port })) return undefined

@@ -1,11 +1,11 @@
 // Writes a seed, and has mother authorize its key. The key is made here, wherever mother is.
 
 import { messageOf } from '../../runtime/shared/errors.ts'
+import { addressText } from '../../runtime/shared/text.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { addressIn, motherBlock } from '../formats/ssh-config.ts'
 import { generateKeyPair } from '../keys/key-pair.ts'
 import { commentFor } from '../keys/state.ts'
-import { addressText } from './address.ts'
 import type { KeyWish } from './choose-key.ts'
 import type { SeedFiles, SeedReport, SeedRun } from './files.ts'
 import { confirmErasing, currentSeed, keyOn, readSeed, seedContents, seedText, writeSeed } from './files.ts'

@@ -1,10 +1,10 @@
 // Gives a seed mother's present address and host keys. Its own key stays as it is.
 
-import { quote } from '../../runtime/shared/text.ts'
+import { addressText, quote } from '../../runtime/shared/text.ts'
 import { motherKeysIn } from '../formats/known-hosts.ts'
 import { fingerprintOf } from '../formats/public-key.ts'
 import { addressIn, motherBlock } from '../formats/ssh-config.ts'
-import { addressText, parseAddress } from './address.ts'
+import { parseAddress } from './address.ts'
 import type { MotherIdentity, SeedReport, SeedRun } from './files.ts'
 import { currentSeed, keyOn, pinnedFiles, readSeed, seedText, writeSeed } from './files.ts'
 import { findSeed } from './media/find.ts'

@@ -1,10 +1,12 @@
 // What each stick was told about mother: its host keys and its address. Sticks can't be asked, so mother keeps notes.
 
+import { addressText } from '../../runtime/shared/text.ts'
 import type { Change } from '../engine/step.ts'
 import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
+import { recall, remember } from '../host/state.ts'
 import type { Postgres } from '../postgres/admin.ts'
 import { hostKeys } from '../sshd/settings.ts'
-import { addressText, leadsHere } from './address.ts'
+import { leadsHere } from './address.ts'
 import type { MotherIdentity } from './files.ts'
 
 /** A row of hive_host_keys. */
@@ -19,8 +21,10 @@ export interface HostKey {
 export interface StickRow {
   name: string
   lastCall: Date | null
-  /** These four are of its key's latest seed. Release 0.1.0 kept no such note. */
+  /** As the node itself reported it, or else of its key's latest seed. Release 0.1.0 kept no note of seeds. */
   address: string | null
+  saysAddress: boolean | null
+  /** It was one of mother's own when it went onto a seed. */
   ledHere: boolean | null
   seeded: string[] | null
   seededAt: Date | null
@@ -37,14 +41,19 @@ export interface Stick extends StickRow {
   lacks: string[]
 }
 
+/** A node with a shared key may have any of its seeds, and one from before the first note learns no host keys. */
 const STICKS = `
   SELECT CASE kind WHEN 'node' THEN name ELSE coalesce(hostname, name) END AS name,
          CASE WHEN kind = 'node' OR hostname IS NULL THEN greatest(last_used_at, seen) ELSE seen END AS "lastCall",
-         address, led_here AS "ledHere", host_keys AS seeded, written_at AS "seededAt",
-         CASE WHEN kind = 'shared' OR seen > written_at OR written_at IS NULL THEN hw_profile::jsonb #> '{colibri,mother_host_keys}' END AS reported
+         coalesce(told ->> 'mother_address', address) AS address, told ? 'mother_address' AS "saysAddress",
+         coalesce(told ->> 'mother_address', address) IN (SELECT address FROM hive_seeds WHERE led_here) AS "ledHere",
+         CASE WHEN kind = 'node' OR hostname IS NULL OR created_at >= (SELECT applied_at FROM colibri_migrations WHERE version = 4)
+              THEN host_keys END AS seeded,
+         written_at AS "seededAt", told -> 'mother_host_keys' AS reported
   FROM hive_keys LEFT JOIN hive_seeds USING (fingerprint)
   LEFT JOIN (SELECT hostname, key_fingerprint, hw_profile, last_seen::timestamptz AS seen FROM hive_nodes) AS nodes
     ON key_fingerprint = fingerprint AND (kind = 'node' OR seen > now() - interval '30 days')
+  LEFT JOIN LATERAL (SELECT hw_profile::jsonb -> 'colibri' AS told) AS own ON kind = 'shared' OR seen > written_at OR written_at IS NULL
   WHERE revoked_at IS NULL AND NOT disabled AND coalesce(expires_at > now(), true)
     AND (kind = 'node' OR address IS NOT NULL OR hostname IS NOT NULL)
   ORDER BY 1`
@@ -110,6 +119,11 @@ function pinsOf(
   return { pins: isRenewed ? atLastCall : first, source: 'presumed' }
 }
 
+const RETIRED = 'retired host keys'
+
+/** Those that were taken away on purpose. A backup from before must not bring them back, so the database won't do. */
+export const retiredHostKeys = (): string[] => recall(RETIRED)?.split(' ') ?? []
+
 /** What it takes to note the host keys that sshd offers now, and since when. */
 export async function hostKeyChanges(postgres: Postgres): Promise<Change[]> {
   const served = (await hostKeys()).map((key) => ({ fingerprint: fingerprintOf(key), type: key.type }))
@@ -117,8 +131,16 @@ export async function hostKeyChanges(postgres: Postgres): Promise<Change[]> {
   const listOf = (keys: { fingerprint: string }[]): string =>
     [...new Set(keys.map(({ fingerprint }) => fingerprint))].sort().join(', ')
   if (listOf(noted) === listOf(served) || (await postgres.isStandby())) return []
-  const apply = (): Promise<unknown> =>
-    postgres.rows(
+  const [now, before] = [served, noted].map((keys) => keys.map(({ fingerprint }) => fingerprint)) as [
+    string[],
+    string[],
+  ]
+  // A rotation offers the new key first. Keys that go as others come were lost.
+  const isRotation = now.every((each) => before.includes(each))
+  const retired = [...retiredHostKeys(), ...(isRotation ? before : [])].filter((each) => !now.includes(each))
+  const apply = (): Promise<unknown> => {
+    if (String(retired) !== String(retiredHostKeys())) remember(RETIRED, [...new Set(retired)].join(' ') || undefined)
+    return postgres.rows(
       `WITH served AS (SELECT DISTINCT * FROM json_to_recordset($1) AS key (fingerprint text, type text)),
             removed AS (UPDATE hive_host_keys SET removed_at = now()
                         WHERE removed_at IS NULL AND fingerprint NOT IN (SELECT fingerprint FROM served))
@@ -126,6 +148,7 @@ export async function hostKeyChanges(postgres: Postgres): Promise<Change[]> {
        ON CONFLICT (fingerprint) DO UPDATE SET removed_at = NULL`,
       [JSON.stringify(served)],
     )
+  }
   return [{ summary: `note the host keys that sshd offers: ${listOf(served)}`, minor: true, apply }]
 }
 

@@ -108,11 +108,12 @@ const CHARGE = "SELECT colibri_charge($1, $2, $3), set_config('synchronous_commi
 
 /** Stores all of the checked reports or none, and returns how many were new. */
 export async function storeCosts(database: HiveDatabase, caller: Caller, reports: string[]): Promise<number> {
-  // Committed by itself, because a call that fails halfway has filled the disk too.
   const bytes = reports.reduce((sum, report) => sum + Buffer.byteLength(report), 0)
-  if (caller.key) await database.use((client) => client.query(CHARGE, [caller.key, reports.length, bytes]))
-  const transaction = caller.probe ? 'ROLLBACK' : reports.length > REPORTS_A_STATEMENT ? 'COMMIT' : undefined
+  const ending = caller.probe ? 'ROLLBACK' : reports.length > REPORTS_A_STATEMENT ? 'COMMIT' : undefined
   return database.use(async (client) => {
+    // Committed by itself, because a call that fails halfway has filled the disk too.
+    if (caller.key) await client.query(CHARGE, [caller.key, reports.length, bytes])
+    if (ending) await client.query('BEGIN')
     let added = 0
     for (let start = 0; start < reports.length; start += REPORTS_A_STATEMENT) {
       const batch = `[${reports.slice(start, start + REPORTS_A_STATEMENT)}]`
@@ -120,6 +121,7 @@ export async function storeCosts(database: HiveDatabase, caller: Caller, reports
       const { rows } = await client.query('SELECT colibri_report($1, $2, $3) AS added', values)
       added += Number(rows[0].added)
     }
+    if (ending) await client.query(ending)
     return added
-  }, transaction)
+  })
 }

@@ -11,7 +11,7 @@ import { storableText } from './values.ts'
 
 const CONNECT_TIMEOUT_MS = 4000
 const STATEMENT_TIMEOUT_MS = 20_000
-const NOTE_TIMEOUT_MS = 1000
+const NOTE_TIMEOUT_MS = 5000
 const MAX_DETAIL = 300
 const SLOT_WAIT_MS = 30_000
 /** The role has few connections, so an idle session gives its own back, and a busy one lets others have a turn. */
@@ -58,7 +58,7 @@ export class HiveDatabase {
     return call
   }
 
-  /** Throws the error, once it is in syslog and the audit trail. A database that is away does not hold it up. */
+  /** Throws the error, once it is in syslog and the audit trail. A database that hangs holds it up only briefly. */
   async refuse(error: RpcError): Promise<never> {
     // The doctor changes nothing.
     const isTest = this.caller.probe || error.message === `rejected: ${REFUSED_COMMAND}`

@@ -40,6 +40,7 @@ export function gateFor(database: HiveDatabase, caller: Caller, views: () => Pro
         ? admitted
         : database.refuse(new RpcError(RPC.invalidParams, `rejected: this key may not call ${tool}`))
     },
+    refuse: (error) => database.refuse(error),
     beforeCall: (tool) => database.note('tool', tool),
   }
 }

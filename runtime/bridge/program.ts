@@ -3,6 +3,8 @@ import { errorReply } from '../shared/errors.ts'
 import type { Caller } from './caller.ts'
 import { HiveDatabase } from './database.ts'
 
+const LAST_WORDS_MS = 2000
+
 /** Runs a program of the bridge to its end. `work` returns whether it succeeded; what it throws goes to stderr as JSON-RPC. */
 export async function runProgram(work: (database: HiveDatabase) => Promise<boolean>, caller?: Caller): Promise<never> {
   const database = new HiveDatabase(caller)
@@ -16,6 +18,8 @@ export async function runProgram(work: (database: HiveDatabase) => Promise<boole
     succeeded = await work(database)
   } catch (error) {
     process.stderr.write(`${JSON.stringify(errorReply(null, error))}\n`)
+    // A caller that is shut out could otherwise stay by not reading.
+    setTimeout(() => process.exit(1), LAST_WORDS_MS)
   }
   database.close()
   await new Promise((flushed) => process.stdout.write('', flushed))

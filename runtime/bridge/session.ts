@@ -17,6 +17,9 @@ const CHECK_EVERY_MS = 20_000
 /** From all of a key's addresses together. */
 const MOST_LASTING = { node: 16, shared: 512 }
 
+/** Many machines behind one router may have the shared key. So many of their sessions give their slots back. */
+const MOST_WITHOUT_SLOT = { node: 0, shared: 24 }
+
 /** Rejects when the session must end. */
 export async function watchSession(database: HiveDatabase, caller: Caller): Promise<never> {
   const slot = process.env.COLIBRI_SLOT
@@ -24,7 +27,7 @@ export async function watchSession(database: HiveDatabase, caller: Caller): Prom
   await sleep(LASTING_AFTER_MS)
   // This waits behind the session's first call, so a call that is only slow ends before it counts as lasting.
   const kind = await checkKey(database, caller)
-  if (slot && !keepSlot(slot, MOST_LASTING[kind])) {
+  if (slot && !keepSlot(slot, kind)) {
     const data: Unavailable = { postgres: 'busy', limit: 'sessions' }
     await database.refuse(
       new RpcError(
@@ -55,14 +58,17 @@ async function checkKey(database: HiveDatabase, { key }: Caller): Promise<'node'
 }
 
 /** Tells callers who find no free slot that waiting for this one is of no use. False where the key has too many. */
-function keepSlot(slot: string, most: number): boolean {
+function keepSlot(slot: string, kind: 'node' | 'shared'): boolean {
   const [key] = basename(slot).split('@')
   const others = namesIn(dirname(slot))
     .filter((name) => name.startsWith(`${key}@`))
     .map((name) => join(dirname(slot), name))
     .filter((path) => readText(path)?.includes('lasting') && isRunning(pidIn(path)))
-  if (others.length >= most) return false
-  // Two sessions may have taken one slot at the same moment. The other one then counts under a name of its own.
+  if (others.length >= MOST_LASTING[kind]) return false
+  const atAddress = slot.slice(0, slot.lastIndexOf('@') + 1)
+  const withoutSlot = others.filter((path) => path.startsWith(atAddress) && /@\d\.\d+$/.test(path))
+  if (withoutSlot.length < MOST_WITHOUT_SLOT[kind]) free(slot)
+  // Two sessions may also have taken one slot at the same moment. One without a slot counts under a name of its own.
   const own = pidIn(slot) === process.pid ? slot : `${slot}.${process.pid}`
   freeAtExit(own)
   // In place, so that nobody sees it empty. A full disk must not end the session.
@@ -70,8 +76,10 @@ function keepSlot(slot: string, most: number): boolean {
   return true
 }
 
-function freeAtExit(slot: string): void {
-  process.on('exit', () => pidIn(slot) === process.pid && rmSync(slot, { force: true }))
+function free(slot: string): void {
+  if (pidIn(slot) === process.pid) rmSync(slot, { force: true })
 }
+
+const freeAtExit = (slot: string): unknown => process.on('exit', () => free(slot))
 
 const pidIn = (slot: string): number => Number.parseInt(readText(slot) ?? '', 10)

@@ -52,6 +52,8 @@ export function readRegistry(path: string): Registry {
   return { ...(registry as object), servers }
 }
 
+export const registryText = (registry: Registry): string => `${JSON.stringify(registry, null, 2)}\n`
+
 /** Takes entries out, and gives the path of a copy of the file as it was. Both keep the file's owner and mode. */
 export function removeServers(path: string, names: string[]): string {
   const registry = readRegistry(path)
@@ -60,7 +62,7 @@ export function removeServers(path: string, names: string[]): string {
   for (const name of names) delete registry.servers[name]
   const permissions = statSync(path)
   writeAtomically(`${path}.bak`, readFileSync(path), { permissions })
-  writeAtomically(realpathSync(path), `${JSON.stringify(registry, null, 2)}\n`, { permissions })
+  writeAtomically(realpathSync(path), registryText(registry), { permissions })
   return `${path}.bak`
 }
 

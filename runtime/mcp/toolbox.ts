@@ -1,6 +1,7 @@
 // The tools that a host serves: its own, and those of the servers that it starts.
 
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { RpcError } from '../shared/errors.ts'
 import { readText, writeAtomically } from '../shared/files.ts'
 import { NODE_STATE } from '../shared/names.ts'
 import { printable } from '../shared/text.ts'
@@ -31,6 +32,8 @@ export interface Gate {
   admit(tool?: string): Promise<Admission>
   /** Runs before a tool other than the built-in ones is called. */
   beforeCall(tool: string): Promise<unknown>
+  /** Throws it, once it is on record. */
+  refuse(error: RpcError): Promise<never>
 }
 
 const OPEN: Admission = { mayUse: () => true, tools: [] }
@@ -123,7 +126,8 @@ export class Toolbox {
       if (server.tools.has(name)) return server
     }
     const complaints = complaintsOf(servers).map((line) => line.replace('colibri-mcp:', ';'))
-    throw unknownTool(name, complaints.join(''))
+    const error = unknownTool(name, complaints.join(''))
+    return this.options.gate?.refuse(error) ?? Promise.reject(error)
   }
 
   private startServers({ mayUse, env }: Admission): HostedServer[] {

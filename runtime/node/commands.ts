@@ -17,7 +17,7 @@ import type { NodeDescription } from './probe/node.ts'
 import { describeNode, nodeHostname } from './probe/node.ts'
 import { type Delivery, deliver, takeInReports } from './reports.ts'
 import { spools } from './spool.ts'
-import { requireKey } from './ssh.ts'
+import { motherAddress, requireKey } from './ssh.ts'
 
 export interface Settings {
   /** Used only where this host is a mother. */
@@ -48,8 +48,11 @@ function motherFor({ database, wait }: Settings, usual: RetryLimits, options: { 
 }
 
 async function describe(): Promise<NodeDescription> {
-  const [node, pins] = await Promise.all([describeNode(), isMother() ? undefined : lastingPins()])
-  Object.assign(node.hw_profile.colibri, { mother_host_keys: pins })
+  const [node, pins, address] = await Promise.all([
+    describeNode(),
+    ...(isMother() ? [] : [lastingPins(), motherAddress()]),
+  ])
+  Object.assign(node.hw_profile.colibri, { mother_host_keys: pins, mother_address: address })
   return node
 }
 

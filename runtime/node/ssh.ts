@@ -7,6 +7,7 @@ import { codeOf } from '../shared/errors.ts'
 import { ACCOUNT, MOTHER_DESTINATION, MOTHER_ENTRY, NODE_KEY } from '../shared/names.ts'
 import { describeEnding, type Output, runProcess } from '../shared/process.ts'
 import { canAccess } from '../shared/system.ts'
+import { addressText } from '../shared/text.ts'
 import { withBackOff } from './back-off.ts'
 import {
   CallFailure,
@@ -62,10 +63,19 @@ function socketOptions(config: string): string[] {
   return !socket || canAccess(dirname(socket), constants.W_OK) ? [] : ['-o', 'ControlMaster=no']
 }
 
+const sshConfig = (): Promise<Output> => runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS })
+
+/** Where ssh looks for mother. */
+export async function motherAddress(): Promise<string | undefined> {
+  const { stdout } = await sshConfig()
+  const [host, port] = [/^hostname (.+)$/m, /^port (\d+)$/m].map((line) => line.exec(stdout)?.[1])
+  return host && addressText({ host, port: Number(port) })
+}
+
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
 export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
   if (args?.includes(NODE_KEY)) requireKey()
-  const config = await runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS })
+  const config = await sshConfig()
   return [...socketOptions(config.stdout), ...guardOptions(config), ...(args ?? [])]
 }
 

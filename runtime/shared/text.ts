@@ -30,3 +30,6 @@ export function quote(word: string): string {
 export function commandLine(...words: string[]): string {
   return words.map(quote).join(' ')
 }
+
+export const addressText = ({ host, port }: { host: string; port: number }): string =>
+  `${host.includes(':') ? `[${host}]` : host}:${port}`

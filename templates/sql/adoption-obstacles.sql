@@ -14,6 +14,11 @@ WHERE oid IN (coalesce(to_regclass('hive_nodes'), to_regclass('usb_nodes')), to_
     SELECT FROM pg_attribute, pg_depend JOIN pg_sequence ON seqrelid = objid
     WHERE attrelid = pg_class.oid AND attname = 'id' AND refobjid = attrelid AND refobjsubid = attnum)
 UNION ALL
+SELECT format('the table %s belongs to %s, who is no superuser, and so no event can be recorded', relname, rolname),
+       format('See that it has no trigger or rule of that role. Then: ALTER TABLE %s OWNER TO CURRENT_USER', relname)
+FROM pg_class JOIN pg_roles ON pg_roles.oid = relowner
+WHERE pg_class.oid IN (to_regclass('hive_events'), to_regclass('hive_keys')) AND NOT rolsuper
+UNION ALL
 SELECT format('cost_usd must be widened from %s, which rounds money, and these views use it: %s',
               format_type(atttypid, atttypmod), string_agg(DISTINCT ev_class::regclass::text, ', ')),
        'Drop the views, run this again, and create them anew. psql shows their text with \sv NAME, and their grants with \dp NAME.'

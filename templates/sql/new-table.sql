@@ -2,12 +2,13 @@
 DO $$
 DECLARE
   role_name text;
+  privilege text;
 BEGIN
-  FOR role_name IN
-    SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(relacl) WHERE oid = '{{table}}'::regclass AND grantee <> relowner
+  FOR role_name, privilege IN
+    SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type
+    FROM pg_class, aclexplode(relacl) WHERE oid = '{{table}}'::regclass AND grantee <> relowner AND privilege_type <> 'SELECT'
   LOOP
-    EXECUTE format('REVOKE INSERT, UPDATE, DELETE, TRUNCATE ON {{table}} FROM %s', role_name);
+    EXECUTE format('REVOKE %s ON {{table}} FROM %s', privilege, role_name);
   END LOOP;
   FOR role_name IN
     SELECT oid::regrole::text FROM pg_roles

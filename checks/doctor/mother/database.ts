@@ -5,7 +5,7 @@ import { kitCommand } from '../../../provision/host/kit.ts'
 import { system } from '../../../provision/host/system.ts'
 import { psqlCommand } from '../../../provision/postgres/admin.ts'
 import { capabilitiesStep } from '../../../provision/steps/mother/capabilities.ts'
-import { databaseStep, roleStep } from '../../../provision/steps/mother/database.ts'
+import { databaseStep, restoreEndedStep, roleStep } from '../../../provision/steps/mother/database.ts'
 import { grantsStep } from '../../../provision/steps/mother/grants.ts'
 import { hbaError, peerAuthStep } from '../../../provision/steps/mother/peer-auth.ts'
 import { postgresqlStep } from '../../../provision/steps/mother/postgresql.ts'
@@ -143,6 +143,20 @@ export const schema: Check<MotherHost> = {
   run: (_, steps) => inspect(steps, 'the schema is missing or behind'),
 }
 
+export const restoreEnded: Check<MotherHost> = {
+  id: 'restore',
+  group: 'Database',
+  title: 'no restore is unfinished',
+  needs: ['connections'],
+  steps: ({ postgres }) => [restoreEndedStep(postgres)],
+  async run(_, steps) {
+    const finding = await inspect(steps, 'a restore was stopped while it had shut the nodes out')
+    if (finding.status === 'pass') return finding
+    const summary = finding.status === 'warn' ? 'a restore was stopped, or is still running' : finding.summary
+    return { ...finding, summary, advice: 'Run that restore again. Or go on with the hive as it is now:' }
+  },
+}
+
 export const capabilities: Check<MotherHost> = {
   id: 'capabilities',
   group: 'Database',
@@ -189,7 +203,7 @@ export const query: Check<MotherHost> = {
   id: 'query',
   group: 'Database',
   title: `a query as ${ACCOUNT} works`,
-  needs: ['grants', 'peer-auth'],
+  needs: ['grants', 'peer-auth', 'restore'],
   async run(host) {
     try {
       return {
@@ -272,6 +286,10 @@ const OLDER_KEYS = `SELECT name, kind FROM hive_keys
     AND (last_used_at IS NOT NULL OR created_at < (SELECT min(applied_at) FROM colibri_migrations))
   ORDER BY kind, name`
 
+/** One node that registers ends the failure, though the history is still gone. */
+const NEW_DATABASE = `SELECT made FROM (SELECT min(applied_at) AS made FROM colibri_migrations) AS database
+  WHERE made > now() - interval '7 days' AND EXISTS (SELECT FROM hive_keys WHERE kind = 'node' AND created_at < made)`
+
 export const hiveData: Check<MotherHost> = {
   id: 'hive-data',
   group: 'Keys',
@@ -279,14 +297,25 @@ export const hiveData: Check<MotherHost> = {
   needs: ['query', 'authorized-key'],
   async run(host) {
     const keys = await host.postgres.rows<{ name: string; kind: string }>(OLDER_KEYS)
-    if (keys.length === 0) return PASS
+    const command = kitCommand('restore', 'FILE')
+    if (keys.length === 0) {
+      const [anew] = await host.postgres.rows<{ made: Date }>(NEW_DATABASE)
+      if (!anew) return PASS
+      const summary = `the database was made anew at ${anew.made.toISOString()}, and has nothing from before`
+      return {
+        status: 'warn',
+        summary,
+        advice: 'If you meant that, this passes after a week. Otherwise restore a backup:',
+        command,
+      }
+    }
     return {
       // Every mother has a shared key, whether or not any stick got it.
       status: keys[0]?.kind === 'node' ? 'fail' : 'warn',
       summary: 'the database has no node and no cost, though keys were issued or used before',
       evidence: [`those keys: ${listed(keys.map(({ name }) => name))}`],
-      advice: 'If you mean to start anew, this passes once a node has registered. Otherwise restore a backup:',
-      command: kitCommand('restore', 'FILE'),
+      advice: 'If you mean to start anew, let a node register. Otherwise restore a backup:',
+      command,
     }
   },
 }

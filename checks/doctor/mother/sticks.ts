@@ -31,7 +31,7 @@ export const hostKeys: Check<MotherHost> = {
           `sshd offers ${listed(offered.map(({ fingerprint }) => fingerprint))}`,
           `${stranded[0]?.name} has ${listed(stranded[0]?.pins ?? [])}`,
         ],
-        advice: `Put the old host keys back, from a copy or with ${kitCommand('restore', 'FILE')}. ${refreshAdvice()} Revoke those that are gone. To list them all:`,
+        advice: `Put the old host keys back: a backup has them in host-keys/. ${refreshAdvice()} Revoke those that are gone. To list them all:`,
         command: kitCommand('keys', 'host-keys'),
       }
     }
@@ -66,10 +66,14 @@ export const seedAddress: Check<MotherHost> = {
     // A call shows that a router forwards the address. One from before this host was a mother does not.
     const since = Math.max(Date.now() - RECENT_MS, statSync(BRIDGE_CONFIG, { throwIfNoEntry: false })?.mtimeMs ?? 0)
     for (const address of new Set(sticks.flatMap(({ address, ledHere }) => (ledHere && address) || []))) {
-      const told = sticks.filter((stick) => stick.address === address)
+      const all = sticks.filter((stick) => stick.address === address)
+      const hasCalled = ({ lastCall }: Stick): boolean => Number(lastCall) > since
+      // One that does not say which address it calls may have been refreshed elsewhere, and speaks only for itself.
+      const told = all.some((stick) => stick.saysAddress && hasCalled(stick))
+        ? []
+        : all.filter((stick) => !hasCalled(stick))
       const { host: name, port = 22 } = parseAddress(address)
-      if (told.some(({ lastCall }) => Number(lastCall) > since) || (await leadsHere({ host: name, port })) !== false)
-        continue
+      if (told.length === 0 || (await leadsHere({ host: name, port })) !== false) continue
       return {
         status: 'fail',
         summary: `${address} no longer leads to this host's sshd, and is on the seed of ${namesOf(told)}`,

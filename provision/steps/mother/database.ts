@@ -10,7 +10,7 @@ export function roleStep(postgres: Postgres): Step {
   const change = (sql: string, minor?: boolean): Change => ({
     summary: sql,
     minor,
-    apply: () => postgres.use((client) => client.query(sql), 'postgres'),
+    apply: () => postgres.runOnCluster(sql),
   })
   return {
     id: 'role',
@@ -46,8 +46,45 @@ export function databaseStep(postgres: Postgres): Step {
     title: `the database ${DATABASE} exists`,
     async inspect() {
       const sql = createDatabaseSql(DATABASE)
-      const apply = (): Promise<unknown> => postgres.use((client) => client.query(sql), 'postgres')
-      return { changes: (await hasDatabase(postgres)) ? [] : [{ summary: sql, apply }] }
+      return {
+        changes: (await hasDatabase(postgres)) ? [] : [{ summary: sql, apply: () => postgres.runOnCluster(sql) }],
+      }
+    },
+  }
+}
+
+/** What `restore` has while it runs: the backup's database, the one that it replaced, and a comment on the hive's. */
+export const RESTORE = {
+  loading: `${DATABASE}_restoring`,
+  replaced: `${DATABASE}_replaced`,
+  mark: 'being restored from ',
+}
+
+export function restoreEndedStep(postgres: Postgres): Step {
+  return {
+    id: 'restore-ended',
+    title: 'nothing is left of a restore',
+    async inspect() {
+      const rows = await postgres.rows<{ name: string; closed: boolean; comment: string | null }>(
+        `SELECT datname AS name, datconnlimit = 0 AS closed, shobj_description(oid, 'pg_database') AS comment
+         FROM pg_database WHERE NOT pg_is_in_recovery()`,
+        [],
+        'postgres',
+      )
+      const named = (name: string) => rows.find((row) => row.name === name)
+      const change = (sql: string, minor = true): Change => ({
+        summary: sql,
+        minor,
+        apply: () => postgres.runOnCluster(sql),
+      })
+      const changes = [RESTORE.loading, RESTORE.replaced]
+        .filter(named)
+        .map((name) => change(`DROP DATABASE ${name} WITH (FORCE)`))
+      if (named(RESTORE.loading) && named(DATABASE)?.closed)
+        changes.unshift(change(`ALTER DATABASE ${DATABASE} CONNECTION LIMIT -1`, false))
+      if (named(DATABASE)?.comment?.startsWith(RESTORE.mark))
+        changes.push(change(`COMMENT ON DATABASE ${DATABASE} IS NULL`))
+      return { changes }
     },
   }
 }

@@ -34,7 +34,7 @@ export function prebuiltServerSteps(folder: string): Step[] {
     return (name ?? bare) ? [[name ?? bare, join(BIN_DIR, program)] as [string, string]] : []
   })
   return [...new Map(servers)].map(([name, command]) => ({
-    ...registryStep(name, { command, args: [], env: {} }),
+    ...registryStep(name, { command, args: [], env: {} }, { anyName: true }),
     id: `registry-${name}`,
   }))
 }

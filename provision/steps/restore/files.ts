@@ -1,13 +1,15 @@
 // The registry, the address and sshd's host keys of a backup.
 
-import { existsSync } from 'node:fs'
-import { basename, dirname, join } from 'node:path'
+import { existsSync, readFileSync } from 'node:fs'
+import { basename, dirname, isAbsolute, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { isDeepStrictEqual } from 'node:util'
+import { type Registry, readRegistry, registryText } from '../../../runtime/mcp/registry.ts'
 import { ACCOUNT, CONFIG_DIR, REGISTER_TOOL, REGISTRY } from '../../../runtime/shared/names.ts'
 import { waitUntil } from '../../../runtime/shared/timeout.ts'
 import type { Backup } from '../../backup/contents.ts'
 import { fileChanges, ROOT } from '../../engine/file-changes.ts'
-import { writeWhole } from '../../engine/files.ts'
+import { statIfThere, writeWhole } from '../../engine/files.ts'
 import { NotYet } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { fingerprintOf, keyText } from '../../formats/public-key.ts'
@@ -16,34 +18,42 @@ import { run } from '../../host/shell.ts'
 import { BACKUP_DIR, backUp } from '../../host/state.ts'
 import { system } from '../../host/system.ts'
 import { ADDRESS_FILE, leadsHere, parseAddress } from '../../seed/address.ts'
+import { retiredHostKeys } from '../../seed/told.ts'
 import { thenReload } from '../../sshd/advice.ts'
 import { sshdConfigFile } from '../../sshd/config.ts'
 import { hostKeyFiles, localEndpoint } from '../../sshd/settings.ts'
-import { configFolderChanges } from '../shared/registry.ts'
+import { commandsIn, configFolderChanges } from '../shared/registry.ts'
 
 const RELOAD_MS = 300
 const RELOAD_WAIT_MS = 5000
 
-export function restoredConfigStep({ manifest, configFiles, read }: Backup): Step {
+export function restoredConfigStep({ manifest, configFiles }: Backup): Step {
   return {
     id: 'restore-config',
     title: `the registry is that of the backup, and new seeds lead to ${manifest.address}`,
     async inspect() {
-      const files = configFiles.map(({ name, isSecret }) => ({
+      const registry = soundRegistry(configFiles.find(({ name }) => name === basename(REGISTRY))?.unpacked)
+      const newer = newerAccess(registry, manifest.created_at)
+      const files = configFiles.map(({ name, unpacked, mode }) => ({
         path: join(CONFIG_DIR, name),
-        content: read(`config/${name}`) as Buffer,
-        ...(isSecret ? { group: accountNamed(ACCOUNT), mode: 0o640 } : { mode: 0o644 }),
+        content:
+          name === basename(REGISTRY) && newer
+            ? registryText({ servers: {}, ...registry, access: newer })
+            : readFileSync(unpacked),
+        mode,
+        ...(mode === 0o640 && { group: accountNamed(ACCOUNT) }),
       }))
       // Without that file, the address came from the old host's name, or from Tailscale.
       if (!files.some(({ path }) => path === ADDRESS_FILE))
-        files.push({ path: ADDRESS_FILE, content: Buffer.from(`${manifest.address}\n`), mode: 0o644 })
+        files.push({ path: ADDRESS_FILE, content: `${manifest.address}\n`, mode: 0o644 })
       const writes = await Promise.all(files.map((file) => fileChanges({ ...file, noDiff: true, backUp })))
       const { host, port = 22 } = parseAddress(manifest.address)
       const notes = [
         ...((await leadsHere({ host, port })) === false
           ? [`sticks call ${manifest.address}. See that it leads to this host's sshd.`]
           : []),
-        ...missingPrograms(read(`config/${basename(REGISTRY)}`)).map(
+        ...(newer ? ['this host has newer rules under "access" in the registry, and they stay'] : []),
+        ...missingPrograms(registry).map(
           (path) => `the registry runs ${path}, which this host lacks. A backup holds no programs.`,
         ),
       ]
@@ -52,9 +62,24 @@ export function restoredConfigStep({ manifest, configFiles, read }: Backup): Ste
   }
 }
 
-function missingPrograms(registry: Buffer | undefined): string[] {
-  const commands = [...String(registry).matchAll(/"command"\s*:\s*"(\/[^"\\]+)"/g)].map(([, path]) => path as string)
-  return commands.filter((path) => path !== REGISTER_TOOL && !existsSync(path))
+/** A later step tells of a damaged one. */
+function soundRegistry(path: string | undefined): Registry | undefined {
+  try {
+    return path ? readRegistry(path) : undefined
+  } catch {
+    return undefined
+  }
+}
+
+/** So that no tool opens again that was closed since. Undefined where this host adds nothing to the backup's rules. */
+function newerAccess(saved: Registry | undefined, savedAt: string): Registry['access'] {
+  if (!saved || Number(statIfThere(REGISTRY)?.mtimeMs ?? 0) < Date.parse(savedAt)) return undefined
+  const merged = { ...saved.access, ...soundRegistry(REGISTRY)?.access }
+  return isDeepStrictEqual(merged, saved.access ?? {}) ? undefined : merged
+}
+
+function missingPrograms(registry: Registry | undefined): string[] {
+  return commandsIn(registry).filter((path) => isAbsolute(path) && path !== REGISTER_TOOL && !existsSync(path))
 }
 
 /** Each takes the place of the host's key of the same type, because the kit does not edit sshd's config. */
@@ -71,6 +96,10 @@ export function restoredHostKeysStep({ manifest, read }: Backup): Step {
       const changes: Change[] = []
       const notes: string[] = []
       for (const saved of manifest.host_keys) {
+        if (retiredHostKeys().includes(saved.fingerprint)) {
+          notes.push(`the host key ${saved.fingerprint} was taken away since the backup, and stays away`)
+          continue
+        }
         const nth = manifest.host_keys.filter(({ type }) => type === saved.type).indexOf(saved)
         const place = own.filter(({ key }) => key.type === saved.type)[nth]
         if (place && fingerprintOf(place.key) === saved.fingerprint) continue

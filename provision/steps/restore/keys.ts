@@ -2,9 +2,10 @@
 
 import { AUTHORIZED_KEYS } from '../../../runtime/shared/names.ts'
 import type { Backup } from '../../backup/contents.ts'
-import { remove } from '../../engine/files.ts'
+import { readIfThere, remove } from '../../engine/files.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { parseAuthorizedKeys, withGrants } from '../../formats/authorized-keys.ts'
+import { backUp } from '../../host/state.ts'
 import { readKeyPair } from '../../keys/key-pair.ts'
 import { LEDGER, ledgerText, writeLedger } from '../../keys/ledger.ts'
 import { keepSharedKey, SHARED_KEY_FILE } from '../../keys/private-keys.ts'
@@ -54,13 +55,20 @@ export function restoredKeysStep(store: KeyStore, backup: Backup): Step {
       if (shared?.privateKey !== host.shared?.privateKey)
         changes.push({
           summary: `replace ${SHARED_KEY_FILE}`,
-          apply: () => (shared ? keepSharedKey(shared) : remove(SHARED_KEY_FILE)),
+          apply: afterKeeping(SHARED_KEY_FILE, () => (shared ? keepSharedKey(shared) : remove(SHARED_KEY_FILE))),
         })
       if (ledgerText(keys) !== ledgerText(host.ledger))
-        changes.push({ summary: `write ${LEDGER}`, apply: () => writeLedger(keys) })
+        changes.push({ summary: `write ${LEDGER}`, apply: afterKeeping(LEDGER, () => writeLedger(keys)) })
       return { changes, notes: keyNotes(keys, backup) }
     },
   }
+}
+
+/** A hive whose database is gone was not saved as a whole. */
+const afterKeeping = (path: string, write: () => void) => (): void => {
+  const content = readIfThere(path)
+  if (content) backUp(path, content)
+  write()
 }
 
 function keyNotes(keys: Key[], { manifest, keys: before }: Backup): string[] {

@@ -1,6 +1,7 @@
 import type { Stats } from 'node:fs'
+import { basename } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import { type Registry, readRegistry, type ServerEntry } from '../../../runtime/mcp/registry.ts'
+import { type Registry, readRegistry, registryText, type ServerEntry } from '../../../runtime/mcp/registry.ts'
 import { codeOf, messageOf } from '../../../runtime/shared/errors.ts'
 import { ACCOUNT, CONFIG_DIR, REGISTRY } from '../../../runtime/shared/names.ts'
 import {
@@ -32,8 +33,14 @@ export async function configFolderChanges(): Promise<Change[]> {
   })
 }
 
-/** The registry has a server of this name. Every entry that is there stays, and that one too if the operator changed it. */
-export function registryStep(name: string, entry: ServerEntry): Step {
+export const commandsIn = (registry: Registry | undefined): string[] =>
+  Object.values(registry?.servers ?? {}).map((entry) => String((entry as ServerEntry | null)?.command))
+
+/**
+ * The registry has a server of this name. Every entry that is there stays, and that one too if the operator changed it.
+ * With `anyName`, one that runs the same program will do: a second one would get around its rules under "access".
+ */
+export function registryStep(name: string, entry: ServerEntry, { anyName = false } = {}): Step {
   const added = `added registry entry ${name}`
   return {
     id: 'registry',
@@ -43,7 +50,8 @@ export function registryStep(name: string, entry: ServerEntry): Step {
       const changes = await configFolderChanges()
       const notes =
         'mcpServers' in registry ? [`the key "mcpServers" in ${REGISTRY} is not read; servers go under "servers"`] : []
-      if (Object.hasOwn(registry.servers, name))
+      const isRun = anyName && commandsIn(registry).some((command) => basename(command) === basename(entry.command))
+      if (isRun || Object.hasOwn(registry.servers, name))
         return { changes: [...changes, ...(await permissionChanges(await placement()))], notes }
       const write = await writeChange({ ...registry, servers: { ...registry.servers, [name]: entry } })
       changes.push({
@@ -107,7 +115,7 @@ async function placement(): Promise<Placement> {
 }
 
 async function writeChange(registry: Registry): Promise<() => unknown> {
-  const content = `${JSON.stringify(registry, null, 2)}\n`
+  const content = registryText(registry)
   const [write] = await fileChanges({ ...(await placement()), content, noDiff: true, backUp })
   return () => write?.apply()
 }

@@ -124,7 +124,7 @@ test("upstream's programs are installed and kept, and nodes reach their tools", 
     )
   }
   await host.sh(`touch /root/release/{colibri-mcp.d,libcolibri.so,colibri-mcp-ssh}
-    jq '.servers += {"geodesic-dome": {command: "/usr/local/bin/geodesic-dome-mcp"}, "mother-build": {command: "/usr/local/bin/mother-build-mcp"}}' ${REGISTRY} >/root/r && cp /root/r ${REGISTRY}`)
+    jq '.servers += {"geodesic-dome": {command: "/usr/local/bin/geodesic-dome-mcp"}, "builder": {command: "/usr/local/bin/mother-build-mcp"}}' ${REGISTRY} >/root/r && cp /root/r ${REGISTRY}`)
   expect((await provisionOk(host, '--programs /root/release')).step('programs').changes).toHaveLength(3)
   const again = await provisionOk(host)
   expect([again.changed, again.step('mcp-host').notes]).toEqual([

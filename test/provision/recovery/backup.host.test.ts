@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { doctor } from '../../checks/doctor/doctor.ts'
 import { callerWith } from '../../support/calls.ts'
+import { START_POSTGRES, STOP_POSTGRES } from '../../support/images.ts'
 import { commandsUnder } from '../../support/manual.ts'
 import { dumpOf, filesOf, hostForTest, provisionOk, REGISTRY } from '../../support/mother.ts'
 import { BACKUP, carry, hiveForTest, NAME } from './hive.ts'
@@ -19,11 +20,13 @@ test('mother is lost, a bare host takes its place, and the untouched stick deliv
   await mother.sh(`colibri-bridge seed --to /root/lost --node lost && colibri-bridge keys revoke lost --yes
     colibri-bridge keys limit kitchen --allow-from 10.77.0.0/16
     jq '.servers["node-register"].env = {A: "secret"}' ${REGISTRY} >/root/new && cat /root/new >${REGISTRY}
-    chgrp colibri ${REGISTRY} && chmod 640 ${REGISTRY}`)
+    chgrp colibri ${REGISTRY} && chmod 640 ${REGISTRY} && install -m 600 ${REGISTRY} ${REGISTRY}.old`)
   await mother.sql('CREATE ROLE grafana; GRANT SELECT ON task_costs TO grafana; ALTER ROLE colibri CONNECTION LIMIT 33')
+  await mother.sql(`REVOKE CONNECT ON DATABASE mother_hive FROM PUBLIC; GRANT CONNECT ON DATABASE mother_hive TO colibri;
+    CREATE ROLE dba SUPERUSER; ALTER TABLE hive_events OWNER TO dba; ALTER FUNCTION colibri_note OWNER TO dba`)
   await report('before')
   await mother.sh(toFile + toPipe)
-  expect(await mother.sh(`stat -c %a ${BACKUP}; ls /var/tmp | grep -c colibri || :`)).toBe('600\n0')
+  expect(await mother.sh(`stat -c %a ${BACKUP}*; ls /var/tmp | grep -c colibri || :`)).toBe('600\n600\n0')
   expect(JSON.parse(await mother.sh(commandsUnder('recovery', 'What is in a backup')[0])).address).toBe(`${NAME}:22`)
   const keys = await keysOn(mother)
 
@@ -44,7 +47,8 @@ test('mother is lost, a bare host takes its place, and the untouched stick deliv
   expect(await heir.sh(restoreAndCheck)).toMatch(/ok +round-trip/)
   await node.sh('colibri-mcp heartbeat')
   expect([await tasksOn(heir), await keysOn(heir)]).toEqual(['before meanwhile', keys])
-  expect(await heir.sh(`stat -c '%G %a' ${REGISTRY}; grep -c secret ${REGISTRY}`)).toBe('colibri 640\n1')
+  expect(await heir.sh(`stat -c '%G %a' ${REGISTRY}*; grep -c secret ${REGISTRY}`)).toBe('colibri 640\nroot 600\n1')
+  expect(await heir.sql("SELECT has_database_privilege('grafana', 'mother_hive', 'CONNECT')")).toBe('f')
   expect(
     await heir.sql(
       "SELECT has_table_privilege('grafana', 'task_costs', 'SELECT'), rolconnlimit FROM pg_roles WHERE rolname = 'colibri'",
@@ -75,6 +79,8 @@ test('on mother itself it asks, saves what is there, and keeps revocations and n
   const kitchen = await callerWith(host, '/root/kitchen')
   await kitchen.report({ task_id: 'new' })
 
+  await host.sh(`jq '.access = {"node-register": ["kitchen"]}' ${REGISTRY} >/root/new && cat /root/new >${REGISTRY}`)
+
   const asked = await restore(host, '')
   expect(asked.stdout).toContain('revoked since, and stay so: kitchen')
   expect([asked.code, asked.stderr, await tasksOn(host)]).toEqual([
@@ -87,8 +93,30 @@ test('on mother itself it asks, saves what is there, and keeps revocations and n
   const saved = /\S+replaced-hive\S+tar/.exec((await restore(host)).stdout)[0]
   expect([await tasksOn(host), (await lost.report({})).code]).toEqual(['old', 1])
   expect((await kitchen.register({ hostname: 'x' })).hostname).toBe('kitchen')
+  expect(JSON.parse(await host.read(REGISTRY)).access).toEqual({ 'node-register': ['kitchen'] })
   await host.sh(`colibri-bridge restore ${saved} --yes`)
   expect(await tasksOn(host)).toBe('old new')
+})
+
+test('a damaged database is put aside, and the doctor clears up after a restore that was given up', async () => {
+  const host = await hostForTest('mother')
+  await host.sh('colibri-bridge seed --to /root/ada --node ada')
+  await (await callerWith(host)).report({ task_id: 'kept' })
+  await host.sh(toFile)
+  const file = await host.sql("SELECT current_setting('data_directory') || '/' || pg_relation_filepath('hive_events')")
+  await host.sh(`${STOP_POSTGRES} && head -c 8192 /dev/urandom >${file} && ${START_POSTGRES}`)
+  const { code, stdout } = await restore(host)
+  expect([code, stdout]).toEqual([1, expect.stringContaining('could not be saved')])
+  await host.sh(/su - postgres.*/.exec(stdout)[0])
+  expect([(await restore(host)).code, await tasksOn(host)]).toEqual([0, 'kept'])
+
+  await host.sql('CREATE DATABASE mother_hive_restoring')
+  await host.sql('ALTER DATABASE mother_hive CONNECTION LIMIT 0')
+  expect(await doctor(host)).toMatchObject({ code: 1, rootCause: 'restore' })
+  await host.sh('colibri-bridge doctor --fix --yes')
+  expect(
+    await host.sql("SELECT string_agg(datname, ' ' ORDER BY datname) FROM pg_database WHERE datname ~ 'hive'"),
+  ).toBe('mother_hive mother_hive_damaged')
 })
 
 test("a damaged file changes nothing, another host's identity is asked for, and a killed run can be run again", async () => {
@@ -140,4 +168,9 @@ test('a backup that cannot be written leaves the older one, and an emptied datab
   await host.sql('DROP DATABASE mother_hive', 'postgres')
   await provisionOk(host)
   expect(await doctor(host)).toMatchObject({ code: 1, rootCause: 'hive-data' })
+  await (await callerWith(host, '/root/ada')).register({ hostname: 'x' })
+  expect((await doctor(host)).check('hive-data')).toMatchObject({
+    status: 'warn',
+    summary: expect.stringContaining('made anew'),
+  })
 })

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest'
 import { doctor } from '../../checks/doctor/doctor.ts'
+import { callerWith } from '../../support/calls.ts'
 import { SSH_DIR } from '../../support/hive.ts'
 import { commandsUnder } from '../../support/manual.ts'
-import { provisionOk } from '../../support/mother.ts'
+import { hostForTest, provisionOk } from '../../support/mother.ts'
 import { carry, hiveForTest, NAME, pointName } from './hive.ts'
 
 const [offer, list, retire] = commandsUnder('recovery', 'New host keys')
@@ -20,7 +21,7 @@ test('host keys rotate with no stick in hand, and a stick that missed it is name
   await node.sh(
     "sed -i 's/UpdateHostKeys yes/UpdateHostKeys no/' /root/kitchen/colibri/ssh/config && colibri-bridge node --seed /root/kitchen",
   )
-  await mother.sh('colibri-bridge seed --to /root/drawer --node drawer')
+  await mother.sh('colibri-bridge seed --to /root/drawer --node drawer && colibri-bridge backup --out /root/before.tar')
   await mother.sh(waiting(offer))
   expect((await doctor(mother)).check('host-keys')).toMatchObject({
     status: 'warn',
@@ -47,10 +48,21 @@ test('host keys rotate with no stick in hand, and a stick that missed it is name
   await mother.sh(exportPins)
   await carry('/root/pins', mother, node)
   await node.sh(`${refresh} && rm ${SSH_DIR}/known_hosts && colibri-bridge node --seed /root/kitchen`)
+
+  expect(await mother.sh('colibri-bridge restore /root/before.tar --yes')).toContain('was taken away since the backup')
+  await node.sh('pkill -x ssh; colibri-mcp heartbeat')
+})
+
+test('a node with a shared seed of release 0.1.0 is not taken to learn host keys', async () => {
+  const host = await hostForTest('mother')
+  await host.sql('UPDATE colibri_migrations SET applied_at = now() WHERE version = 4')
+  await host.sh(waiting(offer))
+  await (await callerWith(host)).register({ hostname: 'old' })
+  expect(await host.sh(list)).toMatch(/^old .* 4 /m)
 })
 
 test('the doctor fails when the address on the seeds leads elsewhere, and mother says which address cannot move', async () => {
-  const { mother } = await hiveForTest()
+  const { mother, node } = await hiveForTest()
   await mother.sql(
     "UPDATE hive_keys SET last_used_at = now() - interval '1 hour'; UPDATE hive_nodes SET last_seen = now() - interval '1 hour'",
   )
@@ -60,6 +72,14 @@ test('the doctor fails when the address on the seeds leads elsewhere, and mother
     status: 'fail',
     summary: expect.stringMatching(`${NAME}:22 .* kitchen`),
   })
+
+  // A stick that was refreshed elsewhere says so, and does not speak for those that were not.
+  await pointName(mother, mother.address)
+  await mother.sh('colibri-bridge seed --to /root/drawer --node drawer')
+  await pointName(mother, '10.77.9.9')
+  await node.sh(`sed -i 's/HostName .*/HostName ${mother.address}/' /root/kitchen/colibri/ssh/config
+    colibri-bridge node --seed /root/kitchen && colibri-mcp heartbeat`)
+  expect((await doctor(mother)).check('seed-address').summary).toMatch(/is on the seed of drawer$/)
 
   const notesWith = async (address) =>
     (await provisionOk(mother, `--address ${address}`)).step('host-keys').notes.join()

@@ -37,12 +37,16 @@ test('the primary is killed in the middle of 1,000 reports, and each is stored o
     colibri-bridge keys revoke "$(colibri-bridge keys list | grep -o '^mother-mcp\\S*')" --yes`)
   await Promise.all(['/root/late', '/root/seed'].map((path) => carry(path, mother, standby)))
 
+  let killed = null
   const sending = (async () => {
-    for (let batch = 0; batch < 20; batch++)
+    for (let batch = 0; batch < 20; batch++) {
+      if (batch === 19) await expect.poll(() => killed, SOON).toBe(true)
       await report(...Array.from({ length: 50 }, (_, index) => `${batch}-${index}`))
+    }
   })()
   await expect.poll(async () => Number(await standby.sql('SELECT count(*) FROM task_costs')), SOON).toBeGreaterThan(300)
   await mother.stop()
+  killed = true
   await moveTo(standby)
   await standby.sh(takeOver)
   await sending
