@@ -91,6 +91,7 @@ test('the trail has key changes, refusals, first registrations and tool calls, w
   await ada.register({ hostname: 'x' })
   await ada.register({ hostname: 'x' })
   await use(ada, 'geodesic-dome', { password: 'hunter2' })
+  await use(ada, 'guessed')
   await ada.call('id \u001b[2J')
   await host.sh(
     "SSH_CONNECTION='10.1.1.1 1 10.1.1.2 22' colibri-bridge keys limit ada --daily-rows 5 && colibri-bridge keys revoke ada --yes",
@@ -100,6 +101,7 @@ test('the trail has key changes, refusals, first registrations and tool calls, w
     'key local issued as a node key, with no limits',
     'registration 127.0.0.7 ada registered for the first time',
     'tool 127.0.0.7 geodesic-dome',
+    'refusal 127.0.0.7 name: there is no tool "guessed"',
     'refusal 127.0.0.7 rejected: id \u001b[2J',
     'key 10.1.1.1 changed to 5 rows a day',
     'key local revoked',
