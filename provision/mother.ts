@@ -9,6 +9,7 @@ import type { ProvisionFlags } from './cli/provision.ts'
 import { NOTHING_PROVISIONED, provision, provisionCommand, uninstall } from './cli/provision.ts'
 import type { Step } from './engine/step.ts'
 import { requireRoot } from './host/accounts.ts'
+import { kitCommand } from './host/kit.ts'
 import { KeyStore } from './keys/store.ts'
 import { type Postgres, withPostgres } from './postgres/admin.ts'
 import { loginShellStep, unlockedStep } from './steps/mother/account.ts'
@@ -89,13 +90,22 @@ export function motherSteps(postgres: Postgres, { programs, address, seed }: Fla
 async function main(flags: Flags): Promise<void> {
   requireRoot(flags.check ? "Reading a mother's keys and configuration" : 'Provisioning')
   await withPostgres(flags.cluster, async (postgres) => {
+    if (flags.uninstall) {
+      // A mother that registers itself has a heartbeat, which would outlive its program.
+      const steps = [...motherSteps(postgres), addressStep(''), heartbeatStep]
+      return uninstall(steps, flags, 'Remove the bridge from this host? The database and the keys stay.')
+    }
     // A run succeeds only if a registration and a cost report then go through the real sshd.
-    if (!flags.uninstall)
-      return provision(motherSteps(postgres, flags), flags, { id: 'round-trip', run: () => proveRoundTrip(postgres) })
-    // A mother that registers itself has a heartbeat, which would outlive its program.
-    const steps = [...motherSteps(postgres), addressStep(''), heartbeatStep]
-    return uninstall(steps, flags, 'Remove the bridge from this host? The database and the keys stay.')
+    await provision(motherSteps(postgres, flags), flags, { id: 'round-trip', run: () => proveRoundTrip(postgres) })
+    if (!process.exitCode && !flags.check && !flags.json) console.log(await nextStep(postgres, flags))
   })
+}
+
+async function nextStep(postgres: Postgres, { seed }: Flags): Promise<string> {
+  const [hasNodes] = await postgres.rows('SELECT FROM hive_nodes LIMIT 1')
+  if (hasNodes) return `Next, make a new backup: ${kitCommand('backup', '--out', '/root/mother.tar')}`
+  if (seed) return `Next, take the seed to a node, and run there: ${kitCommand('node', '--seed', seed)}`
+  return `Next, write a seed for the first node: ${kitCommand('seed', '--node', 'stick-1', '--to', '/root/stick-1')}`
 }
 
 const program = provisionCommand('mother', 'Make this host a mother.', '--address mother.example.org --seed /root/seed')

@@ -4,6 +4,7 @@ import { doctor } from './checks/doctor/doctor.ts'
 import { callerWith, costReport, jsonLines } from './support/calls.ts'
 import { agentOn, SPOOL, SSH_DIR, startHive } from './support/hive.ts'
 import { buildOnce, CACHE, ROOT, SYSTEM } from './support/images.ts'
+import { commandsUnder } from './support/manual.ts'
 import { AUTHORIZED_KEYS, hostForTest, provisionOk, reloadSshd } from './support/mother.ts'
 import { MOTHER_ADDRESS } from './support/network.ts'
 
@@ -106,7 +107,7 @@ describe.runIf(SYSTEM === 'machine')(`a hive of release ${RELEASE}`, () => {
     )
     await caller.call('report-task-cost', poison)
     await caller.report({ finished_at: '2099-01-01T00:00:00Z' })
-    await provisionOk(own)
+    await own.sh(commandsUnder('how-to/upgrading', '1. Mother')[0])
     expect(
       await own.sql('SELECT extra_fields, finished_at < now(), claimed_finished_at::date FROM task_costs ORDER BY id'),
     ).toBe('{"kept": 1, "note": "numbers that are too long to print"}|t|\n|t|2099-01-01')
@@ -147,7 +148,7 @@ describe.runIf(SYSTEM === 'machine')(`a hive of release ${RELEASE}`, () => {
         mother.sql("SELECT id, machine_id FROM hive_nodes WHERE hostname = 'ada'"),
       ])
     const old = await identity()
-    await node.sh('colibri-bridge node && colibri-bridge doctor')
+    await node.sh(commandsUnder('how-to/upgrading', '2. The nodes')[0])
     expect(await identity()).toEqual(old)
     expect(await node.sh(`ls ${SPOOL}`)).toBe('')
     expect(await mother.sql("SELECT task_id, cost_usd FROM task_costs WHERE key_name = 'ada' ORDER BY id")).toBe(

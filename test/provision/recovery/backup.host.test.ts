@@ -105,9 +105,9 @@ test('a damaged database is put aside, and the doctor clears up after a restore 
   await host.sh(toFile)
   const file = await host.sql("SELECT current_setting('data_directory') || '/' || pg_relation_filepath('hive_events')")
   await host.sh(`${STOP_POSTGRES} && head -c 8192 /dev/urandom >${file} && ${START_POSTGRES}`)
-  const { code, stdout } = await restore(host)
-  expect([code, stdout]).toEqual([1, expect.stringContaining('could not be saved')])
-  await host.sh(/su - postgres.*/.exec(stdout)[0])
+  const { code, stderr } = await restore(host)
+  expect([code, stderr]).toEqual([1, expect.stringContaining('could not be saved')])
+  await host.sh(/su - postgres.*/.exec(stderr)[0])
   expect([(await restore(host)).code, await tasksOn(host)]).toEqual([0, 'kept'])
 
   await host.sql('CREATE DATABASE mother_hive_restoring')

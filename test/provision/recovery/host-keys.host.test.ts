@@ -50,7 +50,7 @@ test('host keys rotate with no stick in hand, and a stick that missed it is name
   await node.sh(`${refresh} && rm ${SSH_DIR}/known_hosts && colibri-bridge node --seed /root/kitchen`)
 
   expect(await mother.sh('colibri-bridge restore /root/before.tar --yes')).toContain('was taken away since the backup')
-  await node.sh('pkill -x ssh; colibri-mcp heartbeat')
+  await node.sh('pkill -x ssh || :; colibri-mcp heartbeat')
 })
 
 test('a node with a shared seed of release 0.1.0 is not taken to learn host keys', async () => {
