@@ -87,7 +87,7 @@ describe.runIf(SYSTEM === 'machine')(`a hive of release ${RELEASE}`, () => {
     const calls = mother.sh(
       `until [ -e /root/upgraded ]; do ${ssh} mother tools </dev/null | grep -c node_register; done`,
     )
-    await provisionOk(mother, `--seed /root/seed --address ${MOTHER_ADDRESS}`)
+    await provisionOk(mother)
     await mother.sh('colibri-bridge gateway && touch /root/upgraded')
     expect(await calls).toContain('1')
     expect(await stored('colibri-bridge')).toMatchObject(before)
