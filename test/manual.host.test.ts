@@ -41,6 +41,7 @@ test('a first hive, a batch of sticks and a lost stick', async () => {
   await node.sh(checkImage + seedSticks)
   expect((await mother.sh(listSeeded)).match(/^\w+(?= .* seeded )/gm)).toEqual(['attic', 'garage'])
 
+  await node.sh('colibri-bridge node --seed /root/sdb --yes')
   const [shutOut, lookBack, replace] = stepsOf('lost-stick')
   expect(await mother.sh(shutOut + lookBack)).toMatch(/garage .* revoked/)
   await mother.sh(replace)
