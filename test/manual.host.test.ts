@@ -33,7 +33,10 @@ test('a first hive, a batch of sticks and a lost stick', async () => {
   expect(await mother.sh(look)).toMatch(/^kitchen .* online.*^kitchen .* 0\.01/ms)
 
   await node.sh("ssh-keygen -qt ed25519 -N '' -f /root/.ssh/id_ed25519")
-  await mother.sh('mkdir -p /root/.ssh && cat >/root/.ssh/authorized_keys', await node.read('/root/.ssh/id_ed25519.pub'))
+  await mother.sh(
+    'mkdir -p /root/.ssh && cat >/root/.ssh/authorized_keys',
+    await node.read('/root/.ssh/id_ed25519.pub'),
+  )
   await node.sh(
     `ssh-keyscan ${NAME} >/root/.ssh/known_hosts && truncate -s 8M /root/stick.img && mke2fs -q /root/stick.img`,
   )

@@ -1,10 +1,11 @@
-// Ends a session whose key is shut out, or has too many. Before Node starts, templates/bin/colibri-mcp-ssh has given the
-// session one of its caller's slots: a file that holds its pid.
+// Ends a session whose key is shut out or has too many, and slows one down that is never idle. Before Node starts,
+// templates/bin/colibri-mcp-ssh has given the session one of its caller's slots: a file that holds its pid.
 
 import { constants, rmSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { paceInput } from '../mcp/json-rpc.ts'
 import { RPC, RpcError, type Unavailable } from '../shared/errors.ts'
 import { namesIn, readText } from '../shared/files.ts'
 import { isRunning } from '../shared/process.ts'
@@ -19,6 +20,9 @@ const MOST_LASTING = { node: 16, shared: 512 }
 
 /** Many machines behind one router may have the shared key. So many of their sessions give their slots back. */
 const MOST_WITHOUT_SLOT = { node: 0, shared: 24 }
+
+/** For each of a key's lasting sessions but the first. A pause must be too short to pass for the caller's silence. */
+const BUSY = { share: 0.03, burstMs: 500, longestPauseMs: 1000 }
 
 /** Rejects when the session must end. */
 export async function watchSession(database: HiveDatabase, caller: Caller): Promise<never> {
@@ -65,6 +69,7 @@ function keepSlot(slot: string, kind: 'node' | 'shared'): boolean {
     .map((name) => join(dirname(slot), name))
     .filter((path) => readText(path)?.includes('lasting') && isRunning(pidIn(path)))
   if (others.length >= MOST_LASTING[kind]) return false
+  if (others.length > 0 || !slot.endsWith('@1')) paceInput(pacer())
   const atAddress = slot.slice(0, slot.lastIndexOf('@') + 1)
   const withoutSlot = others.filter((path) => path.startsWith(atAddress) && /@\d\.\d+$/.test(path))
   if (withoutSlot.length < MOST_WITHOUT_SLOT[kind]) free(slot)
@@ -74,6 +79,17 @@ function keepSlot(slot: string, kind: 'node' | 'shared'): boolean {
   // In place, so that nobody sees it empty. A full disk must not end the session.
   writeFile(own, `${process.pid} lasting\n`, { flag: constants.O_WRONLY | constants.O_CREAT }).catch(() => {})
   return true
+}
+
+/** It goes by the clock, because PostgreSQL's work for a request counts too. */
+function pacer(): (busyMs: number) => Promise<void> {
+  let [creditMs, lastLook] = [BUSY.burstMs, performance.now()]
+  return async (busyMs) => {
+    const earned = (performance.now() - lastLook) * BUSY.share
+    lastLook = performance.now()
+    creditMs = Math.max(Math.min(creditMs + earned, BUSY.burstMs) - busyMs, -BUSY.longestPauseMs * BUSY.share)
+    if (creditMs < 0) await sleep(-creditMs / BUSY.share)
+  }
 }
 
 function free(slot: string): void {

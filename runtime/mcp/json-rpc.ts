@@ -81,9 +81,24 @@ export class FrameSplitter {
   }
 }
 
+let pause: ((busyMs: number) => Promise<void>) | undefined
+
+/** From now on, this is awaited as input is dealt with, and is told how long that took. */
+export function paceInput(wait: typeof pause): void {
+  pause = wait
+}
+
 export async function* readFrames(input: NodeJS.ReadableStream, framing: Framing): AsyncGenerator<Frame> {
   const splitter = new FrameSplitter(framing)
-  for await (const chunk of input) yield* splitter.push(chunk as Buffer)
+  for await (const chunk of input) {
+    let start = performance.now()
+    // A chunk without a whole message takes time too.
+    for (const frame of [...splitter.push(chunk as Buffer), undefined]) {
+      if (frame) yield frame
+      await pause?.(performance.now() - start)
+      start = performance.now()
+    }
+  }
   yield* splitter.end()
 }
 

@@ -42,7 +42,7 @@ try {
       "for pid in $(pgrep -u colibri); do grep ^Pss: /proc/$pid/smaps_rollup; done 2>&- | awk '{ kb += $2 } END { print int(kb / 1024) }'"
     const connections = await host.sql("SELECT count(*) FROM pg_stat_activity WHERE usename = 'colibri'")
     console.log(`  ${(await host.run(memory)).stdout.trim()} MB, ${connections} connections`)
-    await host.run('rm /root/flood; pkill -f /root/floo[d]; pkill -x yes; pkill -f colibri-mcp-ss[h]; pkill -x sleep')
+    await host.run('rm /root/floo[d]; pkill -f /root/floo[d]; pkill -x yes; pkill -f colibri-mcp-ss[h]; pkill -x sleep')
     await sleep(2000)
   }
 } finally {

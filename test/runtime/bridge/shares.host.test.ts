@@ -94,6 +94,15 @@ test('nodes behind one router keep more sessions with the shared key', async () 
   expect(await host.sh("ls /tmp/colibri-sessions | grep -c '@10.0.2.1@' || :")).toBe('0')
 })
 
+test("a key's further session, which is paced, loses no request", async () => {
+  await stick('busy')
+  const [first, second] = await lastingSessions((await bridgeFor('node:busy'))('10.0.4.1', 'node_register'), 2)
+  const replies = text(second.stdout)
+  second.stdin.end(registration({ hostname: 'x' }).repeat(600))
+  expect((await replies).match(/"result"/g).length).toBe(600)
+  first.stdin.end()
+})
+
 test('a revoked key cannot keep its session by not reading', async () => {
   await stick('deaf')
   const bridge = (await bridgeFor('node:deaf'))('10.0.3.1')

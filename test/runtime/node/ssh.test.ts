@@ -20,7 +20,7 @@ test('a failed ssh -G gives strict host checking and timeouts, and is not rememb
   for (const failure of ['exit 255', 'echo connecttimeout 9; kill -KILL $$']) {
     // ssh takes the first value of an option.
     expect(await optionsAfter(failure)).toBe(
-      `BatchMode=yes ${timeouts} StrictHostKeyChecking=yes StrictHostKeyChecking=accept-new`,
+      `BatchMode=yes ${timeouts} StrictHostKeyChecking=yes UpdateHostKeys=yes StrictHostKeyChecking=accept-new`,
     )
   }
   expect(await optionsAfter('echo connecttimeout 9; echo serveraliveinterval 9; echo stricthostkeychecking ask')).toBe(
