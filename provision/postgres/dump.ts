@@ -32,9 +32,8 @@ export async function dumper(postgres: Postgres): Promise<(file: number, ...flag
 /** Runs a gzipped dump in one transaction. */
 export async function loadDump(postgres: Postgres, path: string, database: string): Promise<void> {
   const { folder, login } = await serverPrograms(postgres)
-  const env = { ...login.env, PGOPTIONS: '-c maintenance_work_mem=256MB' }
   const flags = ['--no-psqlrc', '--no-password', '--quiet', '--single-transaction', '--set=ON_ERROR_STOP=1', '--file=-']
-  const psql = shell({ ...login, env, stdio: ['pipe', 'ignore', 'pipe'] })`${`${folder}/psql`} ${flags} ${database}`
+  const psql = shell({ ...login, stdio: ['pipe', 'ignore', 'pipe'] })`${`${folder}/psql`} ${flags} ${database}`
   const sent = pipeline(
     createReadStream(path),
     createGunzip({ chunkSize: 2 ** 20 }),
