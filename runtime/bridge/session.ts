@@ -21,8 +21,8 @@ const MOST_LASTING = { node: 16, shared: 512 }
 /** Many machines behind one router may have the shared key. So many of their sessions give their slots back. */
 const MOST_WITHOUT_SLOT = { node: 0, shared: 24 }
 
-/** For each of a key's lasting sessions but the first. A pause must be too short to pass for the caller's silence. */
-const BUSY = { share: 0.03, burstMs: 500, longestPauseMs: 1000 }
+/** For each of a key's lasting sessions but the first. A longer pause would cost it its database connection. */
+const BUSY = { share: 0.03, burstMs: 500, longestPauseMs: 100 }
 
 /** Rejects when the session must end. */
 export async function watchSession(database: HiveDatabase, caller: Caller): Promise<never> {

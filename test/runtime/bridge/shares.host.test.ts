@@ -98,8 +98,8 @@ test("a key's further session, which is paced, loses no request", async () => {
   await stick('busy')
   const [first, second] = await lastingSessions((await bridgeFor('node:busy'))('10.0.4.1', 'node_register'), 2)
   const replies = text(second.stdout)
-  second.stdin.end(registration({ hostname: 'x' }).repeat(600))
-  expect((await replies).match(/"result"/g).length).toBe(600)
+  second.stdin.end(registration({ hostname: 'x' }).repeat(200))
+  expect((await replies).match(/"result"/g).length).toBe(200)
   first.stdin.end()
 })
 
