@@ -30,8 +30,8 @@ export async function provisionOk(host, flags = '', prefix = '') {
 
 export const hbaPathOf = (host) => host.sql('SHOW hba_file', 'postgres')
 
-/** Every path that provisioning might touch, with all that a write would change. */
-export const filesOf = (host, fields = '%i %C@') =>
+/** Every path that provisioning might touch, with all that a write would change. An overlay's inode numbers drift. */
+export const filesOf = (host, fields = '%C@') =>
   host.sh(
     `find /etc /usr/local/bin /usr/local/etc /usr/local/lib/colibri /var/db /root/seed -printf '%p %U %G %m ${fields}\\n' 2>/dev/null | sort || :`,
   )

@@ -13,7 +13,7 @@ afterAll(() => hive.stop())
 const traces = () =>
   Promise.all([
     hive.host.sh(
-      "find /var/db /usr/local/etc -printf '%p %i %C@\\n' | sort; echo /tmp/colibri-doctor-*; pgrep -c -x ssh || :",
+      "find /var/db /usr/local/etc -printf '%p %C@\\n' | sort; echo /tmp/colibri-doctor-*; pgrep -c -x ssh || :",
     ),
     dumpOf(hive.mother),
   ])
