@@ -12,7 +12,7 @@ import { deleteInBatches, deleteReports, historyText, type Selection, survey } f
 import { kitCommand } from './host/kit.ts'
 import { withHostLock } from './host/lock.ts'
 import { lockNames, renameRow } from './keys/names.ts'
-import { findKey, type Key, lastUse } from './keys/state.ts'
+import { findKey, type Key, type KeyState, lastUse, revised } from './keys/state.ts'
 import { type KeyStore, withKeyStore } from './keys/store.ts'
 import { checkNodeName } from './seed/choose-key.ts'
 import { accessRenaming } from './steps/shared/registry.ts'
@@ -39,9 +39,8 @@ interface Outcome {
 
 async function rename(store: KeyStore, from: string, to: string): Promise<Outcome> {
   return withHostLock(async () => {
-    const node = await requireNode(store, from)
+    const { node, state } = await requireNode(store, from)
     if (from === to) return { changed: false, summary: `${to} has that name already.` }
-    const state = await store.load()
     const holder = findKey(state, to)
     // The shared key reaches no row whose name a node key ever had.
     if ((await findNode(store, to)) || (holder && node.key_kind !== 'node')) {
@@ -55,7 +54,7 @@ async function rename(store: KeyStore, from: string, to: string): Promise<Outcom
       await store.postgres.transaction((client) =>
         renameRow(client, from, to).then(() => client.query('ROLLBACK AND CHAIN')),
       )
-      await store.sync(keys.map((key) => ({ ...key, name: to, revision: key.revision + 1 })))
+      await store.sync(keys.map((key) => revised(key, { name: to })))
       await moveAccess?.()
     }
     await record(store, node, `renamed ${from} to ${to}`, async (client) => {
@@ -73,7 +72,7 @@ async function rename(store: KeyStore, from: string, to: string): Promise<Outcom
 
 async function park(store: KeyStore, name: string): Promise<Outcome> {
   return withHostLock(async () => {
-    const node = await requireNode(store, name)
+    const { node } = await requireNode(store, name)
     if (node.status === 'retired') throw new Error(`${name} is retired, and so is out of routing and alerts already.`)
     if (!(await mark(store, node, 'parked'))) return { changed: false, summary: `${name} is parked already.` }
     return {
@@ -85,7 +84,7 @@ async function park(store: KeyStore, name: string): Promise<Outcome> {
 
 async function resume(store: KeyStore, name: string): Promise<Outcome> {
   return withHostLock(async () => {
-    const node = await requireNode(store, name)
+    const { node } = await requireNode(store, name)
     if (node.status === 'retired' && node.key_kind === 'node') {
       throw new Obstacle(`${name} is retired, and its key stays revoked`, {
         advice: 'A new seed brings it back, with its costs:',
@@ -107,8 +106,8 @@ async function resume(store: KeyStore, name: string): Promise<Outcome> {
 }
 
 async function retire(store: KeyStore, name: string): Promise<Outcome> {
-  const node = await withHostLock(() => requireNode(store, name))
-  const key = hasOwnKey(node) ? findKey(await store.load(), name) : undefined
+  const { node, state } = await withHostLock(() => requireNode(store, name))
+  const key = hasOwnKey(node) ? findKey(state, name) : undefined
   if (key || node.status !== 'retired') {
     const effect = key ? `Its key (${lastUse(key)}) is revoked for good` : 'It can no longer register'
     await confirmer(program.opts())(`Retire ${name}? ${effect}, and its costs stay.`)
@@ -184,11 +183,11 @@ async function findNode({ postgres }: KeyStore, name: string): Promise<Node | un
 }
 
 /** Under the host's lock. The keys are put right first: in a database that was restored, the name may be another node's. */
-async function requireNode(store: KeyStore, name: string): Promise<Node> {
-  await store.sync()
+async function requireNode(store: KeyStore, name: string): Promise<{ node: Node; state: KeyState }> {
+  const state = await store.sync()
   const node = await findNode(store, name)
   if (!node) throw noSuchNode(name)
-  return node
+  return { node, state }
 }
 
 /** People answer slowly, so they are asked without the lock. Meanwhile the name may have gone to another stick. */

@@ -11,7 +11,6 @@ import { keyConfirmer, replaceOption, revocationText } from './cli/seed-run.ts'
 import type { Column } from './cli/table.ts'
 import { table } from './cli/table.ts'
 import { UsageError } from './engine/obstacle.ts'
-import { fingerprintOf } from './formats/public-key.ts'
 import { kitCommand } from './host/kit.ts'
 import { withHostLock } from './host/lock.ts'
 import type { LimitFlags, Limits } from './keys/limits.ts'
@@ -19,7 +18,7 @@ import { hasLimits, inheritedLimits, limitsText, parseLimits } from './keys/limi
 import { keepSharedKey, newSharedKey } from './keys/private-keys.ts'
 import { readPublicKey } from './keys/public-half.ts'
 import type { Key, KeyState } from './keys/state.ts'
-import { ageText, currentSharedKey, findKey, keyOfPair, lastUse } from './keys/state.ts'
+import { ageText, currentSharedKey, findKey, keyOfPair, lastUse, recordOf, revised } from './keys/state.ts'
 import { type KeyStore, withKeyStore } from './keys/store.ts'
 import { checkNodeName } from './seed/choose-key.ts'
 import { causeOf } from './seed/media/store.ts'
@@ -55,8 +54,7 @@ async function add(name: string, { publicKey: file, replace, ...flags }: AddFlag
   const key = readPublicKey(decodeText(bytes), file === '-' ? 'The input' : file)
   await show(async (store) => {
     const confirm = keyConfirmer({ ...program.opts(), replace })
-    const { action, changes, revokes } = await addOwnKey(store, key, { ...flags, node: name }, confirm)
-    const added = requireKey(await store.load(), fingerprintOf(key))
+    const { action, changes, revokes, added } = await addOwnKey(store, key, { ...flags, node: name }, confirm)
     const state = action === 'issue' ? 'is added' : 'was there already'
     const head = `${name} (${added.fingerprint}) ${state}, with ${limitsText(added) || 'no limits'}.`
     return {
@@ -91,15 +89,16 @@ async function revoke(name: string): Promise<void> {
 }
 
 async function rotate(store: KeyStore): Promise<Outcome> {
-  const before = await store.load()
+  const before = await store.loadAll()
   const earlier = before.keys.filter(({ kind }) => kind === 'shared')
   // The range and the quota outlive the key, as a node's do.
   const limits = inheritedLimits(currentSharedKey(before))
   const pair = newSharedKey()
   // Recorded first. Should this run die halfway, nobody has the new key, and seeds still get the old one.
-  await store.issue({ name: pair.publicKey.comment, kind: 'shared', publicKey: pair.publicKey, ...limits })
+  const record = recordOf({ name: pair.publicKey.comment, kind: 'shared', publicKey: pair.publicKey, ...limits })
+  const after = await store.sync([record], before)
   keepSharedKey(pair)
-  const { name, fingerprint } = keyOfPair(await store.load(), pair) as Key
+  const { name, fingerprint } = keyOfPair(after, pair) as Key
   const previous = earlier.filter(({ status }) => status === 'live').map((old) => old.name)
   const lines = [
     `The new shared key is ${name} (${fingerprint}). Write it to a stick with: ${kitCommand('seed', '--shared')}`,
@@ -109,12 +108,12 @@ async function rotate(store: KeyStore): Promise<Outcome> {
 }
 
 async function limit(store: KeyStore, name: string, limits: Limits): Promise<Outcome> {
-  const before = requireKey(await store.load(), name)
+  const state = await store.loadAll()
+  const before = requireKey(state, name)
   if (before.revokedAt) throw new Error(`${name} is revoked, and stays so. Seed its stick again.`)
   if (before.disabled)
     throw new Error(`${name} is commented out in authorized_keys. Take the comment off its line first.`)
-  await store.setLimits(before, limits)
-  const key = requireKey(await store.load(), before.fingerprint)
+  const key = requireKey(await store.sync([revised(before, limits)], state), before.fingerprint)
   return { document: documentOf(key), text: () => `${key.name}: ${limitsText(key) || 'no limits'}` }
 }
 

@@ -74,37 +74,58 @@ export function keyState(stores: Stores, now = new Date()): KeyState {
       const [row, entry] = [rows.get(found.fingerprint), ledger.get(found.fingerprint)]
       const record = entry && entry.revision > found.revision ? entry : found
       const lines = linesOfKey.get(record.publicKey.base64) ?? []
-      const limits = limitsWithEdits(record, lines, commentedOut.has(record.publicKey.base64))
-      const latest = Math.max(record.revision, ...lines.map(({ revision }) => revision))
-      const isEdited = [row, entry].some((stored) => stored?.revision === latest && !hasSameLimits(stored, limits))
+      const { expiresAt, fromPattern, disabled } = limitsWithEdits(
+        record,
+        lines,
+        commentedOut.has(record.publicKey.base64),
+      )
       const revokedAt = row?.revokedAt ?? entry?.revokedAt ?? null
-      const key = {
-        ...limits,
-        revision: latest + Number(isEdited),
+      // Field by field: with a spread, Node 20 takes several times as long to make and to read each key.
+      const key: Key = {
+        fingerprint: record.fingerprint,
+        name: record.name,
+        kind: record.kind,
+        publicKey: record.publicKey,
+        createdAt: record.createdAt,
+        dailyRows: record.dailyRows,
+        dailyBytes: record.dailyBytes,
+        expiresAt,
+        fromPattern,
+        disabled,
         revokedAt,
+        revision: Math.max(record.revision, ...lines.map(({ revision }) => revision)),
         lastUsedAt: row?.lastUsedAt ?? null,
         lastAddress: row?.lastAddress ?? null,
+        status: statusOf({ revokedAt, disabled, expiresAt }, now),
+        row,
+        lines,
       }
-      return { ...key, status: statusOf(key, now), row, lines }
+      if ([row, entry].some((stored) => stored?.revision === key.revision && !hasSameLimits(stored, key)))
+        key.revision++
+      return key
     },
   )
   return { ...stores, keys: withFreeNames(keys.sort((a, b) => Number(a.createdAt) - Number(b.createdAt))) }
 }
 
-function statusOf({ revokedAt, disabled, expiresAt }: KeyRecord, now: Date): Key['status'] {
+type EditableLimits = Pick<KeyRecord, 'expiresAt' | 'fromPattern' | 'disabled'>
+
+function statusOf(
+  { revokedAt, disabled, expiresAt }: EditableLimits & Pick<KeyRecord, 'revokedAt'>,
+  now: Date,
+): Key['status'] {
   if (revokedAt) return 'revoked'
   if (disabled) return 'disabled'
   return expiresAt && expiresAt <= now ? 'expired' : 'live'
 }
 
 /** With what an operator wrote into the key's line. A line from an older copy of the file has no say. */
-function limitsWithEdits(record: KeyRecord, lines: KeyLine[], isCommentedOut: boolean): KeyRecord {
+function limitsWithEdits(record: KeyRecord, lines: KeyLine[], isCommentedOut: boolean): EditableLimits {
   const current = lines.filter(({ revision }) => revision >= record.revision)
   const written = current[0] && expiryOf(current[0])
   // The line has the record's time too, cut to the second.
   const isEarlier = written && written.getTime() + 1000 <= (record.expiresAt?.getTime() ?? Infinity)
   return {
-    ...record,
     expiresAt: (isEarlier ? written : record.expiresAt) ?? null,
     fromPattern: rangesOf(current) ?? record.fromPattern ?? null,
     disabled: isCommentedOut || (record.disabled && current.length === 0),
@@ -135,12 +156,20 @@ export function recordOf(key: NewKey, createdAt = new Date()): KeyRecord {
   return { ...key, fingerprint: fingerprintOf(key.publicKey), createdAt, revokedAt: null, disabled: false, revision: 0 }
 }
 
+/** With another name or other limits. */
+export const revised = (key: Key, changed: Limits & { name?: string }): KeyRecord => ({
+  ...key,
+  ...changed,
+  revision: key.revision + 1,
+})
+
 /** The keys that reach the bridge, or should, and that nothing has recorded. */
 function unrecordedKeys({ rows, ledger, lines, shared }: Stores, now: Date): KeyRecord[] {
   const known = new Set([...rows, ...ledger].map(({ publicKey }) => publicKey.base64))
-  const ofBridge = lines.filter((line) => bridgeArguments(line) !== undefined && !isTestKeyLine(line))
+  const unknown = lines.filter(({ key }) => key && !known.has(key.base64))
+  const ofBridge = unknown.filter((line) => bridgeArguments(line) !== undefined && !isTestKeyLine(line))
   // Where keys have been authorized before, a shared key that nothing knows may be one that was revoked.
-  const disabled = lines.some(isTestKeyLine)
+  const disabled = unknown.some(isTestKeyLine)
   return [...ofBridge.map(({ key }) => key), shared?.publicKey].flatMap((publicKey) => {
     if (!publicKey || known.has(publicKey.base64)) return []
     known.add(publicKey.base64)
@@ -187,7 +216,7 @@ export function withCurrentNames(lines: KeyLine[], keys: Key[]): KeyLine[] {
   const written = new RegExp(`(?<=\\s|^)${NODE_COMMENT_PREFIX}\\S+`)
   return lines.map((line) => {
     const comment = line.key && names.get(line.key.base64)
-    if (!line.key || !comment) return line
+    if (!line.key || !comment || line.key.comment === comment) return line
     const key = { ...line.key, comment: line.key.comment.replace(written, comment) }
     return { ...line, key, source: line.source.replace(written, comment) }
   })

@@ -26,19 +26,16 @@ import { localEndpoint } from '../sshd/settings.ts'
 import { sshFilePlacement, sshFolderChanges } from '../sshd/strict-modes.ts'
 import type { Entry } from './ledger.ts'
 import { dateOf, ENTRY_COLUMNS, fromEntry, LEDGER, ledgerText, readLedger, writeLedger } from './ledger.ts'
-import type { Limits } from './limits.ts'
 import { lockNames, renameKeys } from './names.ts'
 import { keyPairIn, SHARED_KEY_FILE, TEST_KEY_FILE } from './private-keys.ts'
-import type { Key, KeyRecord, KeyState, NewKey } from './state.ts'
+import type { Key, KeyRecord, KeyState } from './state.ts'
 import {
   changeText,
-  findKey,
   grantFor,
   isTestKeyLine,
   isUpToDate,
   keyState,
   ownLineTest,
-  recordOf,
   revocationTest,
   testKeyGrant,
   withCurrentNames,
@@ -70,7 +67,7 @@ export class KeyStore {
     if (await this.postgres.isStandby()) throw onlyOnPrimary()
   }
 
-  /** Enough to list keys and to choose one. It needs no sshd. */
+  /** Enough to list keys. It needs no sshd. */
   async load(lines = linesIn(AUTHORIZED_KEYS)): Promise<KeyState> {
     const [shared, testKey] = [SHARED_KEY_FILE, TEST_KEY_FILE].map(keyPairIn)
     return keyState({ rows: await this.rows(), ledger: readLedger(), lines, shared, testKey })
@@ -91,17 +88,15 @@ export class KeyStore {
 
   /**
    * What it takes to bring all stores up to date, with `edits` in the place of their keys. The ledger comes first, so the
-   * next run finishes what a killed one began.
+   * next run finishes what a killed one began. `loaded` is from a loadAll() just now, under the lock.
    */
-  async changes(edits: KeyRecord[] = []): Promise<{ changes: Change[]; state: KeyState }> {
+  async changes(edits: KeyRecord[] = [], loaded?: KeyState): Promise<{ changes: Change[]; state: KeyState }> {
     if (edits.length > 0) await this.requirePrimary()
-    const found = await this.loadAll()
+    const found = loaded ?? (await this.loadAll())
     const state = edits.length > 0 ? keyState({ ...found, ledger: [...found.keys, ...edits] }) : found
     const { keys, lines, testKey } = state
-    const grants = keys.flatMap((key) => grantFor(key) ?? [])
-    if (testKey) grants.push(testKeyGrant(testKey, (await localEndpoint()).host))
-    const changes = await sshFolderChanges()
-    if (grants.length === 0) throw new NotYet('there are no keys')
+    const changes = await authorizedKeysChanges(state)
+    if (!testKey && keys.every(({ revokedAt }) => revokedAt)) throw new NotYet('there are no keys')
 
     const namesOf = (some: Key[]): string => listed(some.map(({ name }) => name))
     const entries = new Map(found.ledger.map((entry) => [entry.fingerprint, entry]))
@@ -112,19 +107,13 @@ export class KeyStore {
         if (adopted) remember(ADOPTED_LINES, (recall(ADOPTED_LINES) ?? '') + adopted)
         writeLedger(keys)
       }
-      changes.push({ summary: `record in ${LEDGER}: ${namesOf(unlisted)}`, minor: true, apply })
+      changes.unshift({ summary: `record in ${LEDGER}: ${namesOf(unlisted)}`, minor: true, apply })
     }
 
-    const [isOwn, isRevoked] = [ownLineTest(state), revocationTest(state)]
-    const linesOf = (path: string): KeyLine[] => lines.filter(({ file }) => file === path)
-    const text = withGrants(
-      withCurrentNames(linesOf(AUTHORIZED_KEYS), keys),
-      grants,
-      (line) => isRevoked(line) || isTestKeyLine(line),
-    )
-    changes.push(...(await keyFileChanges(AUTHORIZED_KEYS, text)))
     for (const path of (await keySources()).otherFiles) {
-      if (linesOf(path).some(isOwn)) changes.push(...(await keyFileChanges(path, withGrants(linesOf(path), [], isOwn))))
+      const others = lines.filter(({ file }) => file === path)
+      const isOwn = ownLineTest(state)
+      if (others.some(isOwn)) changes.push(...(await keyFileChanges(path, withGrants(others, [], isOwn))))
     }
 
     // A standby gets its rows from the primary.
@@ -156,9 +145,11 @@ export class KeyStore {
     ]
   }
 
-  /** Makes those changes. */
-  async sync(edits?: KeyRecord[]): Promise<void> {
-    for (const change of (await this.changes(edits)).changes) await change.apply()
+  /** Makes those changes, and gives the keys as they then stand. */
+  async sync(edits?: KeyRecord[], loaded?: KeyState): Promise<KeyState> {
+    const { changes, state } = await this.changes(edits, loaded)
+    for (const change of changes) await change.apply()
+    return state
   }
 
   /** Needs no lock: every call checks the table, so the key is out at once. Sync afterwards. */
@@ -169,25 +160,13 @@ export class KeyStore {
     if (changed) await this.postgres.rowsIfThere("SELECT colibri_note($1, 'key', 'revoked')", [fingerprint])
   }
 
-  /** Revokes the node key that has the name, if one does. The row and the costs go by the name, so they stay. */
-  async issue(key: NewKey): Promise<void> {
-    const holder = key.kind === 'node' ? findKey(await this.loadAll(), key.name) : undefined
-    await this.sync([...(holder && !holder.revokedAt ? [{ ...holder, revokedAt: new Date() }] : []), recordOf(key)])
-  }
-
-  async setLimits(key: Key, limits: Limits): Promise<void> {
-    await this.sync([{ ...key, ...limits, revision: key.revision + 1 }])
-  }
-
   private async rows(): Promise<KeyRecord[]> {
     const rows = await this.postgres.rowsIfThere<{
       entry: Entry & { last_used_at: string | null; last_address?: string | null }
     }>('SELECT to_json(hive_keys) AS entry FROM hive_keys ORDER BY created_at, name')
-    return rows.map(({ entry }) => ({
-      ...fromEntry(entry),
-      lastUsedAt: dateOf(entry.last_used_at),
-      lastAddress: entry.last_address,
-    }))
+    return rows.map(({ entry }) =>
+      Object.assign(fromEntry(entry), { lastUsedAt: dateOf(entry.last_used_at), lastAddress: entry.last_address }),
+    )
   }
 
   private writeRows(keys: Key[]): Promise<void> {
@@ -245,6 +224,17 @@ const textIn = (path: string): string => readIfThere(path)?.toString('latin1') ?
 const textOf = (lines: KeyLine[]): string => lines.map(({ source }) => `${source.trimEnd()}\n`).join('')
 
 export const linesIn = (path: string): KeyLine[] => parseAuthorizedKeys(textIn(path), path)
+
+/** What it takes to give each key that is not revoked its one line. Other people's lines stay. */
+export async function authorizedKeysChanges(state: KeyState): Promise<Change[]> {
+  const { keys, lines, testKey } = state
+  const grants = keys.flatMap((key) => grantFor(key) ?? [])
+  if (testKey) grants.push(testKeyGrant(testKey, (await localEndpoint()).host))
+  const isRevoked = revocationTest(state)
+  const own = lines.filter(({ file }) => file === AUTHORIZED_KEYS)
+  const text = withGrants(withCurrentNames(own, keys), grants, (line) => isRevoked(line) || isTestKeyLine(line))
+  return [...(await sshFolderChanges()), ...(await keyFileChanges(AUTHORIZED_KEYS, text))]
+}
 
 /** Any file but authorized_keys keeps its owner and mode. */
 export async function keyFileChanges(path: string, text: string): Promise<Change[]> {

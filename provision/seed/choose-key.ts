@@ -21,7 +21,7 @@ export interface KeyWish extends LimitFlags {
   held?: PublicKey | 'damaged'
 }
 
-interface Question {
+export interface Question {
   /** So that none is asked twice. */
   subject: string
   text: string

@@ -10,7 +10,7 @@ import type { KeyWish } from './choose-key.ts'
 import type { SeedFiles, SeedReport, SeedRun } from './files.ts'
 import { confirmErasing, currentSeed, keyOn, readSeed, seedContents, seedText, writeSeed } from './files.ts'
 import type { Medium } from './media/medium.ts'
-import type { Decision, Mother } from './mother.ts'
+import { type Decision, type Mother, whenAgreed } from './mother.ts'
 
 export interface SeedRequest extends Omit<KeyWish, 'held'> {
   address?: string
@@ -24,8 +24,8 @@ export async function issueSeed(
   { address, inBatch, ...request }: SeedRequest,
   run: SeedRun,
 ): Promise<SeedReport> {
-  const agreed: string[] = []
-  const decide = async (): Promise<{ seed: SeedFiles; wish: KeyWish; decision: Decision }> => {
+  await confirmErasing(medium, run.confirm)
+  return whenAgreed(mother, run.confirm, async () => {
     const seed = await currentSeed(medium)
     const wish: KeyWish = { ...request, held: seed.key && (keyOn(seed)?.publicKey ?? 'damaged') }
     const decision = await mother.decide(wish)
@@ -34,22 +34,14 @@ export async function issueSeed(
         `${medium.name} is the stick of ${decision.displaces}, so it is left as it is. To rename it, seed it alone.`,
       )
     }
-    for (const { subject, text, revokes } of decision.questions.filter(({ subject }) => !agreed.includes(subject))) {
-      await run.confirm(text, revokes)
-      agreed.push(subject)
-    }
-    return { seed, wish, decision }
-  }
-  // People answer slowly, so they are asked before the lock is taken. Under it, only what changed meanwhile is asked.
-  const { knowsSeed } = (await decide()).decision
-  const { note, ...told } = await mother.identity({
-    address: address ?? (await keptAddress(mother, medium, knowsSeed)),
+    return { questions: decision.questions, act: () => write(seed, wish, decision) }
   })
-  await confirmErasing(medium, run.confirm)
 
-  return await mother.exclusively(async () => {
-    const { seed, wish, decision } = await decide()
-    const { action, name, shared } = decision
+  async function write(seed: SeedFiles, wish: KeyWish, decision: Decision): Promise<SeedReport> {
+    const { action, name, shared, knowsSeed, questions } = decision
+    const { note, ...told } = await mother.identity({
+      address: address ?? (await keptAddress(mother, medium, knowsSeed)),
+    })
     const kept = action === 'keep' ? keyOn(seed) : shared
     const pair = kept ?? generateKeyPair(commentFor({ kind: 'node', name }))
     const key = pair.publicKey
@@ -59,7 +51,7 @@ export async function issueSeed(
       const named = shared ? wish : { ...wish, node: name }
       const { changes, limits, revokes, notes } = run.check
         ? decision
-        : await mother.authorize({ wish: named, key, agreed })
+        : await mother.authorize({ wish: named, key, agreed: questions.map(({ subject }) => subject) })
       return {
         ...written,
         changes: [...written.changes, ...changes, ...(await mother.note({ key, told, check: run.check }))],
@@ -78,7 +70,7 @@ export async function issueSeed(
         `The seed is written, but its key may not be authorized yet${old}. Run this again: ${messageOf(error)}`,
       )
     }
-  })
+  }
 }
 
 /** A seed of this mother keeps its address, which the operator may have chosen. */

@@ -7,13 +7,13 @@ import { withHostLock } from '../host/lock.ts'
 import type { Limits } from '../keys/limits.ts'
 import { inheritedLimits, limitsText, parseLimits } from '../keys/limits.ts'
 import { readPublicKey } from '../keys/public-half.ts'
-import { findKey } from '../keys/state.ts'
+import { findKey, type KeyState, recordOf, revised } from '../keys/state.ts'
 import type { KeyStore } from '../keys/store.ts'
 import { hostKeys } from '../sshd/settings.ts'
 import { movingNote, thisMother } from './address.ts'
-import type { KeyChoice, KeyWish } from './choose-key.ts'
+import type { KeyChoice, KeyWish, Question } from './choose-key.ts'
 import { chooseKey } from './choose-key.ts'
-import type { MotherIdentity } from './files.ts'
+import type { MotherIdentity, SeedRun } from './files.ts'
 import { seedNoteChanges } from './told.ts'
 
 export interface Decision extends Pick<KeyChoice, 'action' | 'name' | 'shared' | 'questions'> {
@@ -51,9 +51,10 @@ export async function localMother(store: KeyStore): Promise<Mother> {
       const identity = await thisMother(address)
       return { ...identity, note: movingNote(identity) }
     },
-    decide: async (wish) => (await plan(store, wish)).decision,
+    decide: async (wish) => (await plan(store, await store.loadAll(), wish)).decision,
     async authorize({ wish, key, agreed }) {
-      const { decision, apply } = await plan(store, wish)
+      // Writing a stick takes a while, and neither a revocation nor an editor waits for the lock.
+      const { decision, apply } = await plan(store, await store.loadAll(), wish)
       const open = decision.questions.find(({ subject }) => !agreed.includes(subject))
       if (open) throw new Error(`The keys have changed meanwhile, which raises a new question. ${open.text}`)
       await apply(readPublicKey(keyText(key), 'The key'))
@@ -67,8 +68,31 @@ export async function localMother(store: KeyStore): Promise<Mother> {
   }
 }
 
-async function plan(store: KeyStore, wish: KeyWish): Promise<{ decision: Decision; apply(key: PublicKey): unknown }> {
-  const state = await store.load()
+/**
+ * Looks and acts under mother's lock. People answer slowly, so where a look raises questions they are asked without
+ * the lock, and it looks again.
+ */
+export async function whenAgreed<Result>(
+  mother: Mother,
+  confirm: SeedRun['confirm'],
+  look: () => Promise<{ questions: Question[]; act(): Promise<Result> }>,
+  agreed: Question[] = [],
+): Promise<Result> {
+  const outcome = await mother.exclusively<{ open: Question[] } | { result: Result }>(async () => {
+    const { questions, act } = await look()
+    const open = questions.filter(({ subject }) => !agreed.some((each) => each.subject === subject))
+    return open.length > 0 ? { open } : { result: await act() }
+  })
+  if ('result' in outcome) return outcome.result
+  for (const { text, revokes } of outcome.open) await confirm(text, revokes)
+  return whenAgreed(mother, confirm, look, [...agreed, ...outcome.open])
+}
+
+export async function plan(
+  store: KeyStore,
+  state: KeyState,
+  wish: KeyWish,
+): Promise<{ decision: Decision; apply(key: PublicKey): Promise<KeyState> }> {
   const { held, ...choice } = chooseKey(state, await store.nodeRows(), wish)
   const { action, name } = choice
   const former = action === 'issue' ? findKey(state, name) : undefined
@@ -88,20 +112,21 @@ async function plan(store: KeyStore, wish: KeyWish): Promise<{ decision: Decisio
       : [],
   }
   if (action === 'issue') {
-    const revokes =
-      former && !former.revokedAt ? { name, fingerprint: former.fingerprint, status: former.status } : undefined
-    const revoking = revokes ? [`revoke the ${revokes.status} key ${revokes.fingerprint} of ${name}`] : []
-    const apply = (publicKey: PublicKey): Promise<void> => {
+    const old = former?.revokedAt ? undefined : former
+    const revokes = old && { name, fingerprint: old.fingerprint, status: old.status }
+    const revoking = old ? [`revoke the ${old.status} key ${old.fingerprint} of ${name}`] : []
+    const apply = (publicKey: PublicKey): Promise<KeyState> => {
       if (findKey(state, fingerprintOf(publicKey))) throw new Error('Mother has had this key before.')
-      return store.issue({ name, kind: 'node', publicKey, ...limits })
+      // The row and the costs go by the name, so they stay.
+      const ended = old ? [{ ...old, revokedAt: new Date() }] : []
+      return store.sync([...ended, recordOf({ name, kind: 'node', publicKey, ...limits })], state)
     }
     return { decision: { ...decision, revokes, changes: [...revoking, `authorize a new key for ${name}`] }, apply }
   }
-  if (action === 'keep' && held && differs(limits, held)) {
-    const changes = [`change the limits of ${name}`]
-    return { decision: { ...decision, changes }, apply: () => store.setLimits(held, limits) }
-  }
-  return { decision: { ...decision, changes: summariesOf((await store.changes()).changes) }, apply: () => store.sync() }
+  const edits = action === 'keep' && held && differs(limits, held) ? [revised(held, limits)] : []
+  const changes =
+    edits.length > 0 ? [`change the limits of ${name}`] : summariesOf((await store.changes([], state)).changes)
+  return { decision: { ...decision, changes }, apply: () => store.sync(edits, state) }
 }
 
 const differs = (wanted: Limits, present: Limits): boolean =>

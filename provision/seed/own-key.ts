@@ -3,32 +3,30 @@
 import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
 import { kitCommand } from '../host/kit.ts'
 import type { LimitFlags } from '../keys/limits.ts'
-import { findKey, type KeyState } from '../keys/state.ts'
+import { findKey, type Key, type KeyState } from '../keys/state.ts'
 import type { KeyStore } from '../keys/store.ts'
-import type { KeyWish } from './choose-key.ts'
 import type { SeedRun } from './files.ts'
-import { type Decision, localMother } from './mother.ts'
+import { type Decision, localMother, plan, whenAgreed } from './mother.ts'
 
 export async function addOwnKey(
   store: KeyStore,
   key: PublicKey,
   { address, ...wanted }: LimitFlags & { node: string; address?: string },
   confirm: SeedRun['confirm'],
-): Promise<Decision> {
+): Promise<Decision & { added: Key }> {
   const mother = await localMother(store)
-  const wishNow = async (): Promise<KeyWish> => ({
-    ...wanted,
-    held: hasName(await store.loadAll(), key, wanted.node) ? key : undefined,
-  })
-  const { questions } = await mother.decide(await wishNow())
-  for (const { text, revokes } of questions) await confirm(text, revokes)
-  return mother.exclusively(async () => {
+  return whenAgreed(mother, confirm, async () => {
+    const state = await store.loadAll()
+    const held = hasName(state, key, wanted.node) ? key : undefined
     const told = await mother.identity({ address })
-    const agreed = questions.map(({ subject }) => subject)
-    const decision = await mother.authorize({ wish: await wishNow(), key, agreed })
-    // Without a note, the doctor would take the server for a stick that knows only mother's first host keys.
-    if (decision.action === 'issue' || address) await mother.note({ key, told })
-    return decision
+    const { decision, apply } = await plan(store, state, { ...wanted, held })
+    const act = async (): Promise<Decision & { added: Key }> => {
+      const added = findKey(await apply(key), fingerprintOf(key)) as Key
+      // Without a note, the doctor would take the server for a stick that knows only mother's first host keys.
+      if (decision.action === 'issue' || address) await mother.note({ key, told })
+      return { ...decision, added }
+    }
+    return { questions: decision.questions, act }
   })
 }
 

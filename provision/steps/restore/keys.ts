@@ -1,18 +1,16 @@
 // The keys of a backup. What this host knows of the same hive is newer, and so stays.
 
-import { AUTHORIZED_KEYS } from '../../../runtime/shared/names.ts'
 import type { Backup } from '../../backup/contents.ts'
 import { readIfThere, remove } from '../../engine/files.ts'
 import type { Change, Step } from '../../engine/step.ts'
-import { parseAuthorizedKeys, withGrants } from '../../formats/authorized-keys.ts'
+import { parseAuthorizedKeys } from '../../formats/authorized-keys.ts'
 import { backUp } from '../../host/state.ts'
 import { readKeyPair } from '../../keys/key-pair.ts'
 import { LEDGER, ledgerText, writeLedger } from '../../keys/ledger.ts'
 import { keepSharedKey, SHARED_KEY_FILE } from '../../keys/private-keys.ts'
 import type { Key } from '../../keys/state.ts'
-import { grantFor, type KeyState, keyState, revocationTest } from '../../keys/state.ts'
-import { type KeyStore, keyFileChanges } from '../../keys/store.ts'
-import { sshFolderChanges } from '../../sshd/strict-modes.ts'
+import { type KeyState, keyState } from '../../keys/state.ts'
+import { authorizedKeysChanges, type KeyStore } from '../../keys/store.ts'
 
 /** Another hive's keys end with it, and the backup that is made of that hive has them. */
 function restoredKeys(host: KeyState, backup: Backup): KeyState & { isSameHive: boolean } {
@@ -27,6 +25,7 @@ function restoredKeys(host: KeyState, backup: Backup): KeyState & { isSameHive: 
     ledger: backup.keys,
     lines: parseAuthorizedKeys(backup.read('authorized_keys')?.toString('latin1') ?? ''),
     shared: (isSameHive && host.shared) || readKeyPair(backup.read('mother-mcp')?.toString() ?? ''),
+    testKey: host.testKey,
   })
   return { ...state, isSameHive }
 }
@@ -35,13 +34,7 @@ function restoredKeys(host: KeyState, backup: Backup): KeyState & { isSameHive: 
 export async function authorizeRestoredKeys(store: KeyStore, backup: Backup): Promise<void> {
   const state = restoredKeys(await store.load(), backup)
   if (state.isSameHive) writeLedger(state.keys)
-  const text = withGrants(
-    state.lines,
-    state.keys.flatMap((key) => grantFor(key) ?? []),
-    revocationTest(state),
-  )
-  for (const { apply } of [...(await sshFolderChanges()), ...(await keyFileChanges(AUTHORIZED_KEYS, text))])
-    await apply()
+  for (const { apply } of await authorizedKeysChanges(state)) await apply()
 }
 
 export function restoredKeysStep(store: KeyStore, backup: Backup): Step {
