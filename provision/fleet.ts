@@ -14,7 +14,7 @@ import { withHostLock } from './host/lock.ts'
 import { lockNames, renameRow } from './keys/names.ts'
 import { findKey, type Key, type KeyState, lastUse, revised } from './keys/state.ts'
 import { type KeyStore, withKeyStore } from './keys/store.ts'
-import { checkNodeName } from './seed/choose-key.ts'
+import { checkNodeName, refuseOtherCase } from './seed/choose-key.ts'
 import { accessRenaming } from './steps/shared/registry.ts'
 
 /** A row of the roster. */
@@ -46,6 +46,7 @@ async function rename(store: KeyStore, from: string, to: string): Promise<Outcom
     if ((await findNode(store, to)) || (holder && node.key_kind !== 'node')) {
       throw new Error(`The name ${to} is taken, by a node or by a key. See: ${kitCommand('keys', 'list')}`)
     }
+    refuseOtherCase(to, state, await store.nodeRows(), from)
     // Revoked keys too, because they are what keeps other callers from the row.
     const keys = state.keys.filter(({ kind, name }) => kind === 'node' && name === from)
     if (keys.length > 0) {
@@ -101,7 +102,9 @@ async function resume(store: KeyStore, name: string): Promise<Outcome> {
         node.status,
       ])
     })
-    return { changed: true, summary: `${name} is resumed. Its status is ${(await findNode(store, name))?.status}.` }
+    // A stick that never booted leaves the roster when its key is revoked.
+    const status = (await findNode(store, name))?.status ?? node.key_state
+    return { changed: true, summary: `${name} is resumed. Its status is ${status}.` }
   })
 }
 
@@ -109,22 +112,21 @@ async function retire(store: KeyStore, name: string): Promise<Outcome> {
   const { node, state } = await withHostLock(() => requireNode(store, name))
   const key = hasOwnKey(node) ? findKey(state, name) : undefined
   if (key || node.status !== 'retired') {
-    const effect = key ? `Its key (${lastUse(key)}) is revoked for good` : 'It can no longer register'
-    await confirmer(program.opts())(`Retire ${name}? ${effect}, and its costs stay.`)
+    const effect = key ? `Its key (${lastUse(key)}) is revoked for good` : 'That revokes no key'
+    await confirmer(program.opts())(`Retire ${name}? ${effect}. It is hidden, and its costs stay.`)
   }
   const changed = await whileUnchanged(store, name, node, async () => {
     if (key) await store.sync([{ ...key, revokedAt: new Date() }])
     return (await mark(store, node, 'retired')) || key !== undefined
   })
-  const shared = node.key_kind === 'shared' && node.key_state === 'live' && node.key_name
   return {
     changed,
     summary: changed
       ? `${name} is retired${key ? ', and its key is revoked' : ''}. Its costs stay.`
       : `${name} is retired already.`,
     notes: [
-      shared !== false &&
-        `It still has the shared key, which is NOT revoked: it can report costs, call tools and register under another name. To end that: ${kitCommand('keys', 'rotate')}, seed the other sticks again, then ${kitCommand('keys', 'revoke', String(shared))}`,
+      mayHaveSharedKey(node) &&
+        `The shared key is NOT revoked. With that, the node can still report costs, call tools and register under another name. To end that: ${kitCommand('keys', 'rotate')}, seed the other sticks again, then ${kitCommand('keys', 'revoke', node.key_name ?? 'NAME')}`,
     ],
     revoked: key?.fingerprint ?? null,
   }
@@ -141,7 +143,13 @@ async function forget(store: KeyStore, name: string): Promise<Outcome> {
   const { history } = await survey(store.postgres, costs)
   if (!node && history.tasks === 0) throw noSuchNode(name)
   const what = `${node ? `${name} (${node.status}) with its` : `the unlinked costs of ${name}:`} ${historyText(history)}`
-  await confirmer(program.opts())(`Delete ${what}? That cannot be undone.`)
+  const notes = [
+    hasOwnKey(node) &&
+      `Its key is NOT revoked, so it stays listed. To end that: ${kitCommand('fleet', 'retire', name)}`,
+    mayHaveSharedKey(node) &&
+      'The shared key is NOT revoked. With that it can register again, as a new node that is neither parked nor retired.',
+  ].filter(Boolean)
+  await confirmer(program.opts())([`Delete ${what}? That cannot be undone.`, ...notes].join(' '))
   await whileUnchanged(store, name, node, async () => {
     await deleteInBatches(store.postgres, costs)
     await record(store, node, `forgot ${what}`, async (client) => {
@@ -151,11 +159,6 @@ async function forget(store: KeyStore, name: string): Promise<Outcome> {
       if (!hasOwnKey(node)) await client.query('DELETE FROM hive_marks WHERE name = $1', [name])
     })
   })
-  const notes = [
-    hasOwnKey(node) &&
-      `Its key is NOT revoked, so it stays listed. To end that: ${kitCommand('fleet', 'retire', name)}`,
-    node?.key_kind === 'shared' && node.key_state === 'live' && 'It still has the shared key, and can register again.',
-  ]
   return { changed: true, summary: `Deleted ${what}.`, notes, deleted: history }
 }
 
@@ -173,6 +176,10 @@ async function prune(store: KeyStore, { before, zone }: { before: string; zone?:
 }
 
 const hasOwnKey = (node: Node | undefined): boolean => node?.key_kind === 'node' && node.key_state !== 'revoked'
+
+/** Also one whose key is not known, such as a row that was adopted and has not registered since. */
+const mayHaveSharedKey = (node: Node | undefined): boolean =>
+  node !== undefined && node.key_kind !== 'node' && node.key_state !== 'revoked'
 
 const noSuchNode = (name: string): Error =>
   new Error(`No node is named ${printable(name)}. See: ${kitCommand('hive', 'nodes')}`)
@@ -264,7 +271,7 @@ function nodeCommand(verb: string, job: string, action: (store: KeyStore, name: 
 
 nodeCommand('park', 'take a node out of routing and alerts, whatever it sends', park)
 nodeCommand('resume', 'put a parked node back', resume)
-nodeCommand('retire', "revoke a node's key and hide the node; its costs stay", retire)
+nodeCommand('retire', "revoke a node's own key and hide the node; its costs stay", retire)
 nodeCommand('forget', "delete a node's row and costs; this revokes no key", forget)
 
 subcommand(program, 'prune', 'delete old tasks', 'prune --before 52w')

@@ -37,7 +37,8 @@ export async function seedEach(
   seed: (medium: Medium, run: SeedRun, name?: string) => Promise<SeedReport>,
 ): Promise<void> {
   const { check, json, node: names } = flags
-  const run = { check, confirm: check ? async () => {} : keyConfirmer(flags) }
+  const showQuestion = async (question: string): Promise<void> => console.error(`It would ask: ${question}`)
+  const run = { check, confirm: check ? showQuestion : keyConfirmer(flags) }
   const targets = targetsOf(flags)
   for (const [index, name] of (names.length > 0 ? names : [undefined]).entries()) {
     const attempt = (): Promise<SeedReport> =>

@@ -59,6 +59,7 @@ export function exportableSharedKey(state: KeyState): KeyPair {
   }
   const key = keyOfPair(state, pair)
   if (key?.status === 'revoked') throw new Obstacle(`the shared key ${key.name} is revoked`, rotate)
+  if (key?.status === 'expired') throw new Obstacle(`the shared key ${key.name} has expired`, rotate)
   if (key?.status === 'disabled') throw new Obstacle('the shared key is commented out in authorized_keys', rotate)
   return pair
 }

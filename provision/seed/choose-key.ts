@@ -5,12 +5,11 @@ import { HOSTNAME_PATTERN } from '../../runtime/bridge/values.ts'
 import { printable } from '../../runtime/shared/text.ts'
 import { UsageError } from '../engine/obstacle.ts'
 import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
-import { kitCommand } from '../host/kit.ts'
 import type { KeyPair } from '../keys/key-pair.ts'
 import type { LimitFlags } from '../keys/limits.ts'
 import { exportableSharedKey } from '../keys/private-keys.ts'
 import type { Key, KeyState } from '../keys/state.ts'
-import { findKey, keyOfPair, lastUse, SHARED_KEY_PREFIX } from '../keys/state.ts'
+import { findKey, keyOfPair, lastUse, nodeNameIn, SHARED_KEY_PREFIX } from '../keys/state.ts'
 import type { NodeRow } from '../keys/store.ts'
 
 /** The limits are still text, because a date is in mother's time zone. */
@@ -45,6 +44,14 @@ export function checkNodeName(name: string, flag = '--node'): void {
   )
 }
 
+/** People take Kitchen for kitchen, but it would be a second node. `renamed` is the node that is to get the name. */
+export function refuseOtherCase(name: string, state: KeyState, rows: Map<string, NodeRow>, renamed?: string): void {
+  if (findKey(state, name) || rows.has(name)) return
+  const names = [...rows.keys(), ...state.keys.flatMap((key) => (key.revokedAt ? [] : key.name))]
+  const twin = names.find((each) => each !== renamed && each?.toLowerCase() === name.toLowerCase())
+  if (twin) throw new Error(`There is a node ${twin}, and ${name} differs from that only in case.`)
+}
+
 export function chooseKey(state: KeyState, rows: Map<string, NodeRow>, wish: KeyWish): KeyChoice {
   const fingerprint = typeof wish.held === 'object' ? fingerprintOf(wish.held) : undefined
   const held = fingerprint ? findKey(state, fingerprint) : undefined
@@ -61,17 +68,19 @@ export function chooseKey(state: KeyState, rows: Map<string, NodeRow>, wish: Key
   if (wish.shared) {
     const shared = exportableSharedKey(state)
     const key = keyOfPair(state, shared)
-    if (key?.status === 'expired') {
-      throw new Error(`The shared key ${key.name} has expired. Make a new one: ${kitCommand('keys', 'rotate')}`)
-    }
     const questions = fingerprintOf(shared.publicKey) === fingerprint ? [] : replacing('the shared key')
     return { action: 'share', name: key?.name ?? shared.publicKey.comment, shared, held, questions }
   }
-  if (held?.kind === 'node' && held.status === 'live' && (wish.node ?? held.name) === held.name) {
-    return { action: 'keep', name: held.name, held, questions: [] }
+  if (held?.kind === 'node' && held.status === 'live') {
+    if ((wish.node ?? held.name) === held.name) return { action: 'keep', name: held.name, held, questions: [] }
+    // A script that runs again must not take a renamed node's key off its stick.
+    if (wish.node === nodeNameIn(wish.held as PublicKey)) {
+      throw new Error(`The seed's node was renamed from ${wish.node} to ${held.name}. Give --node ${held.name}.`)
+    }
   }
   const name = wish.node ?? formerName(state, held) ?? unusedName(state, rows)
   checkNodeName(name)
+  refuseOtherCase(name, state, rows)
   const questions = [...replacing('a new key of its own'), ...takeover(name, findKey(state, name), rows.get(name))]
   return { action: 'issue', name, held, questions }
 }

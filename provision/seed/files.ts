@@ -103,7 +103,7 @@ export async function writeSeed(
   medium: Medium,
   existing: SeedFiles,
   contents: Partial<SeedContents>,
-  { check }: SeedRun,
+  { check }: Pick<SeedRun, 'check'>,
 ): Promise<Pick<SeedReport, 'target' | 'changes'>> {
   const names = (['knownHosts', 'config', 'key'] as const).filter((name) => contents[name] !== undefined)
   const stale = names.filter((name) => medium.erases || existing[name]?.toString() !== contents[name])

@@ -39,7 +39,10 @@ function hasName(state: KeyState, key: PublicKey, name: string): boolean {
   const another = 'Make a new key on the server.'
   if (!known) throw new Error(`This key has another use, in ${line?.file}. ${another}`)
   if (known.revokedAt) throw new Error(`This key was revoked as ${known.name}, and stays so. ${another}`)
-  if (known.name !== name) throw new Error(`This is the key ${known.name}, and a key has one name. ${another}`)
+  if (known.name !== name)
+    throw new Error(
+      `This is the key ${known.name}, and a key has one name. Give that name, or make a new key on the server.`,
+    )
   if (known.disabled) throw new Error(`${name} is commented out in authorized_keys. Take the comment off its line.`)
   throw new Error(`This key has expired. To renew it: ${kitCommand('keys', 'limit', name, '--expires', 'WHEN')}`)
 }

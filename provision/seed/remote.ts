@@ -7,6 +7,7 @@ import { describeEnding, type Ending } from '../../runtime/shared/process.ts'
 import { commandLine, printable } from '../../runtime/shared/text.ts'
 import { adviceOf, Obstacle } from '../engine/obstacle.ts'
 import { environmentBeforeSudo, sudoUser } from '../host/sudo.ts'
+import type { KeyWish } from './choose-key.ts'
 import type { Mother } from './mother.ts'
 
 const CALLS = ['hostKeys', 'identity', 'decide', 'authorize', 'note'] as const
@@ -118,7 +119,8 @@ export async function serve(withMother: (work: (mother: Mother) => Promise<void>
     for await (const line of createInterface(process.stdin)) {
       const { name, asked }: { name: (typeof CALLS)[number]; asked: never } = JSON.parse(line)
       if (!CALLS.includes(name)) throw new Error('there is no such call')
-      if ((asked as { shared?: boolean })?.shared) throw new Error('the shared key does not leave mother')
+      const { wish = asked }: { wish?: KeyWish } = asked ?? {}
+      if (wish?.shared) throw new Error('the shared key does not leave mother')
       await mother.exclusively<unknown>(() => mother[name](asked)).then(succeed, fail)
     }
   }).catch(fail)

@@ -82,6 +82,9 @@ describe('rename', () => {
     expect([await counts(node, ...reports), await spendOf('grace')]).toEqual([false, '0.5'])
     expect((await node.call('tools')).stdout).toMatch(/^hive_nodes/m)
     expect(await host.read(AUTHORIZED_KEYS)).toMatch(/ colibri-node:grace revision=1$/m)
+    const seedAgain = (flags) => host.run(`colibri-bridge seed --to /root/ada ${flags}`)
+    expect((await seedAgain('--node ada --yes')).stderr).toContain('renamed from ada to grace. Give --node grace')
+    expect((await seedAgain('--node grace')).stdout).toContain('grace (kept)')
     expect(await counts(await stick('ada'), reports[0]), 'the next stick of that name').toBe(true)
   })
 
@@ -130,6 +133,7 @@ describe('rename', () => {
   test.each([
     ['rename grace shed', 1, 'The name shed is taken'],
     ['rename shed kitchen', 1, 'The name kitchen is taken'],
+    ['rename grace SHED', 1, 'There is a node shed, and SHED differs from that only in case'],
     ['rename nobody x', 1, 'No node is named nobody'],
     ['rename grace a/b', 2, 'NEW takes a hostname'],
     ['rename grace mother-mcp-1', 2, 'NEW takes a hostname'],
@@ -211,6 +215,20 @@ describe('who is offered for work', () => {
     ])
     await fleet('resume loaner')
     expect(await nameOf(shared, { hostname: 'loaner' })).toBe('loaner')
+  })
+
+  test('retire and forget say before they act that they revoke no shared key, also where the key is not known', async () => {
+    await host.sql("INSERT INTO hive_nodes (hostname, status) VALUES ('adopted', 'online')")
+    expect((await host.run('colibri-bridge fleet retire adopted')).stderr).toContain('That revokes no key')
+    expect((await fleet('retire adopted --yes')).notes).toEqual([expect.stringContaining('can still report costs')])
+    expect([await counts(shared, { node_hostname: 'adopted' }), await spendOf('adopted')]).toEqual([true, '0.25'])
+    expect((await host.run('colibri-bridge fleet forget adopted')).stderr).toMatch(/can register again.*pass --yes/)
+  })
+
+  test('a parked stick that never booted, and was revoked, is resumed as revoked', async () => {
+    await stick('unused')
+    await host.sh('colibri-bridge fleet park unused; colibri-bridge keys revoke unused --yes')
+    expect((await fleet('resume unused')).summary).toContain('Its status is revoked')
   })
 })
 

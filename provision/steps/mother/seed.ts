@@ -1,22 +1,27 @@
+import { basename } from 'node:path'
 import { listed } from '../../../runtime/shared/text.ts'
 import { diffOf, fileChanges, removalChanges } from '../../engine/file-changes.ts'
+import { UsageError } from '../../engine/obstacle.ts'
 import type { Change, Step } from '../../engine/step.ts'
 import { kitCommand } from '../../host/kit.ts'
 import { exportableSharedKey } from '../../keys/private-keys.ts'
 import type { KeyStore } from '../../keys/store.ts'
 import type { Postgres } from '../../postgres/admin.ts'
 import { ADDRESS_FILE, motherEndpoint, movingNote, thisMother } from '../../seed/address.ts'
-import { keyOn, readSeed, SEED_FILES, seedContents } from '../../seed/files.ts'
-import { folderTarget } from '../../seed/media/folder.ts'
+import { keyOn, readSeed, SEED_FILES, seedContents, writeSeed } from '../../seed/files.ts'
+import { folderSource, requireMounted } from '../../seed/media/folder.ts'
+import { openFolder } from '../../seed/media/medium.ts'
 import { hostKeyChanges, readSticks, seedNoteChanges } from '../../seed/told.ts'
 
 export function exportedSeedStep(store: KeyStore, folder: string, address?: string): Step {
+  if (basename(folder) === '-')
+    throw new UsageError("--seed takes a path. A seed is several files, and can't go to stdout")
   return {
     id: 'seed',
     title: `${folder} holds a seed with the shared key`,
     async inspect() {
-      const target = folderTarget(folder)
-      const existing = await readSeed(target)
+      requireMounted(folder)
+      const existing = await readSeed(folderSource(folder))
       const key = exportableSharedKey(await store.load())
       const mother = await thisMother(address)
       const notes = [`nodes will reach mother at ${mother.host}, port ${mother.port}`]
@@ -34,7 +39,7 @@ export function exportedSeedStep(store: KeyStore, folder: string, address?: stri
           .flatMap((file) => (file === 'key' ? [] : diffOf(existing[file]?.toString() ?? '', contents[file])))
           .join('\n'),
         question: holdsOtherKey ? `The seed in ${folder} holds another key. Replace it?` : undefined,
-        apply: () => target.write(Object.fromEntries(stale.map((file) => [SEED_FILES[file], contents[file]]))),
+        apply: () => writeSeed(openFolder(folder), existing, contents, {}),
       }
       return { changes: [write, ...noting], notes }
     },

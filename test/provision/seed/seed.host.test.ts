@@ -68,6 +68,8 @@ test('a name that has a row or a live key is taken over only on a yes, and --yes
     code: 3,
     stdout: expect.stringContaining(`revoke the live key ${old}`),
   })
+  expect((await seed('--to /root/taken --node other --check')).stderr).toContain('holds the live key taken')
+  expect((await seed('--to /root/spare --node Taken --replace')).stderr).toContain('differs from that only in case')
   expect(await authorized()).toEqual(before)
   expect(await on.seed('spare', '--node taken --replace')).toContain(
     `Revoked the live key that taken had before: ${old}`,
@@ -163,6 +165,25 @@ test('what is exported under sudo belongs to the person who ran it, and to nobod
   expect(await host.sh("find /home/ann/out -printf '%u %y %m\\n' | sort -u")).toBe('ann d 700\nann f 600')
   // Not the folder, which holds the new image.
   expect(await host.read('/home/ann/said')).toContain('Delete out/colibri/ssh/mother-mcp,')
+})
+
+test('mother --seed refuses what seed refuses: stdout, an empty mount point, and a shared key that has expired', async () => {
+  const exported = (folder) => host.run(`cd /tmp; colibri-bridge mother --json --seed ${folder}`)
+  expect(await exported('-')).toMatchObject({ code: 2, stderr: expect.stringContaining("can't go to stdout") })
+  expect((await exported('/media/stick')).stdout).toContain('Nothing is mounted at /media/stick')
+  await host.sh(`sed -i '/ mother-mcp-/s/restrict/restrict,expiry-time="20200101"/' ${AUTHORIZED_KEYS}`)
+  expect((await exported('late')).stdout).toContain('has expired')
+  expect((await seed('--to /tmp/late --shared')).stderr).toContain('has expired')
+  await on.keys(`limit ${await on.fingerprintIn('seed')} --expires never`)
+  expect((await host.run('ls -d /tmp/- /media/stick /tmp/late')).stdout).toBe('')
+})
+
+test.each([
+  { name: 'decide', asked: { shared: true } },
+  { name: 'authorize', asked: { wish: { shared: true }, agreed: [] } },
+])("mother's end of --mother refuses the shared key in $name", async (call) => {
+  const { stdout } = await host.run('colibri-bridge seed --serve', `${JSON.stringify(call)}\n`)
+  expect(stdout).toContain('the shared key does not leave mother')
 })
 
 describe('--from', () => {
