@@ -19,11 +19,13 @@ const accessSchema = z.record(z.string(), z.array(z.string()))
 
 export type ServerEntry = z.output<typeof entrySchema>
 
+/** From a server or a tool to the names of the only keys that reach it. */
+export type Access = z.output<typeof accessSchema>
+
 /** The file as it stands. Entries are checked one by one, so that a bad one costs only itself. */
 export interface Registry extends Record<string, unknown> {
   servers: Record<string, unknown>
-  /** From a server or a tool to the names of the only keys that reach it. */
-  access?: Record<string, string[]>
+  access?: Access
 }
 
 /** A missing file is an empty registry. A damaged one throws, without quoting it, because `env` holds secrets. */

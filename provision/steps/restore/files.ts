@@ -4,10 +4,11 @@ import { existsSync, readFileSync } from 'node:fs'
 import { basename, dirname, isAbsolute, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
-import { type Registry, readRegistry, registryText } from '../../../runtime/mcp/registry.ts'
+import { allowedByBoth } from '../../../runtime/bridge/gate.ts'
+import { type Access, type Registry, readRegistry, registryText } from '../../../runtime/mcp/registry.ts'
 import { ACCOUNT, CONFIG_DIR, REGISTER_TOOL, REGISTRY } from '../../../runtime/shared/names.ts'
 import { waitUntil } from '../../../runtime/shared/timeout.ts'
-import type { Backup } from '../../backup/contents.ts'
+import type { Backup, Manifest } from '../../backup/contents.ts'
 import { fileChanges, ROOT } from '../../engine/file-changes.ts'
 import { statIfThere, writeWhole } from '../../engine/files.ts'
 import { NotYet } from '../../engine/obstacle.ts'
@@ -33,12 +34,12 @@ export function restoredConfigStep({ manifest, configFiles }: Backup): Step {
     title: `the registry is that of the backup, and new seeds lead to ${manifest.address}`,
     async inspect() {
       const registry = soundRegistry(configFiles.find(({ name }) => name === basename(REGISTRY))?.unpacked)
-      const newer = newerAccess(registry, manifest.created_at)
+      const narrower = await narrowerAccess(registry, manifest)
       const files = configFiles.map(({ name, unpacked, mode }) => ({
         path: join(CONFIG_DIR, name),
         content:
-          name === basename(REGISTRY) && newer
-            ? registryText({ servers: {}, ...registry, access: newer })
+          name === basename(REGISTRY) && narrower
+            ? registryText({ servers: {}, ...registry, access: narrower })
             : readFileSync(unpacked),
         mode,
         ...(mode === 0o640 && { group: accountNamed(ACCOUNT) }),
@@ -52,7 +53,7 @@ export function restoredConfigStep({ manifest, configFiles }: Backup): Step {
         ...((await leadsHere({ host, port })) === false
           ? [`sticks call ${manifest.address}. See that it leads to this host's sshd.`]
           : []),
-        ...(newer ? ['this host has newer rules under "access" in the registry, and they stay'] : []),
+        ...(narrower ? ['tools that "access" in the registry has closed since the backup stay closed'] : []),
         ...missingPrograms(registry).map(
           (path) => `the registry runs ${path}, which this host lacks. A backup holds no programs.`,
         ),
@@ -71,11 +72,23 @@ function soundRegistry(path: string | undefined): Registry | undefined {
   }
 }
 
-/** So that no tool opens again that was closed since. Undefined where this host adds nothing to the backup's rules. */
-function newerAccess(saved: Registry | undefined, savedAt: string): Registry['access'] {
-  if (!saved || Number(statIfThere(REGISTRY)?.mtimeMs ?? 0) < Date.parse(savedAt)) return undefined
-  const merged = { ...saved.access, ...soundRegistry(REGISTRY)?.access }
-  return isDeepStrictEqual(merged, saved.access ?? {}) ? undefined : merged
+/** So that no tool opens again that this mother has closed since. Undefined where the backup's rules hold as they are. */
+async function narrowerAccess(saved: Registry | undefined, manifest: Manifest): Promise<Access | undefined> {
+  const isNewer = Number(statIfThere(REGISTRY)?.mtimeMs ?? 0) > Date.parse(manifest.created_at)
+  const own = isNewer && (await isMotherOf(manifest)) && soundRegistry(REGISTRY)
+  if (!saved || !own) return undefined
+  const both = allowedByBoth(saved.access ?? {}, own.access ?? {})
+  return isDeepStrictEqual(both, saved.access ?? {}) ? undefined : both
+}
+
+async function isMotherOf({ host_keys: saved }: Manifest): Promise<boolean> {
+  const own = [...retiredHostKeys(), ...((await ownHostKeys()) ?? []).map(({ key }) => fingerprintOf(key))]
+  return saved.some(({ fingerprint }) => own.includes(fingerprint))
+}
+
+/** Undefined where sshd is yet to be installed. */
+function ownHostKeys(): Promise<Awaited<ReturnType<typeof hostKeyFiles>> | undefined> {
+  return hostKeyFiles().catch((error) => (error instanceof NotYet ? undefined : Promise.reject(error)))
 }
 
 function missingPrograms(registry: Registry | undefined): string[] {
@@ -90,8 +103,8 @@ export function restoredHostKeysStep({ manifest, read }: Backup): Step {
     title: 'sshd has the host keys of the backup',
     async inspect() {
       const question = `Replace this host's SSH identity with that of ${manifest.hostname}? Everybody who logs in here will see a changed host key. The old keys go to ${BACKUP_DIR}.`
-      // sshd is yet to be installed, and the question must come first.
-      const own = await hostKeyFiles().catch((error) => (error instanceof NotYet ? undefined : Promise.reject(error)))
+      const own = await ownHostKeys()
+      // The question must come before the first change.
       if (!own) return { changes: [{ summary: "replace the new sshd's host keys", question, apply() {} }] }
       const changes: Change[] = []
       const notes: string[] = []

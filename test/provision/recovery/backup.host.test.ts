@@ -73,13 +73,16 @@ test('on mother itself it asks, saves what is there, and keeps revocations and n
   await host.sh('colibri-bridge seed --to /root/lost --node kitchen')
   const lost = await callerWith(host, '/root/lost')
   await lost.report({ task_id: 'old' })
+  const setAccess = (access) =>
+    host.sh(`jq '.access = ${JSON.stringify(access)}' ${REGISTRY} >/root/new && cat /root/new >${REGISTRY}`)
+  await setAccess({ hive_nodes: ['kitchen'], hive_costs: ['kitchen', 'hall'], build: ['hall'] })
   await host.sh(
     `${toFile} colibri-bridge keys revoke kitchen --yes && colibri-bridge seed --to /root/kitchen --node kitchen`,
   )
   const kitchen = await callerWith(host, '/root/kitchen')
   await kitchen.report({ task_id: 'new' })
 
-  await host.sh(`jq '.access = {"node-register": ["kitchen"]}' ${REGISTRY} >/root/new && cat /root/new >${REGISTRY}`)
+  await setAccess({ hive_costs: ['hall'], 'node-register': ['kitchen'] })
 
   const asked = await restore(host, '')
   expect(asked.stdout).toContain('revoked since, and stay so: kitchen')
@@ -93,7 +96,12 @@ test('on mother itself it asks, saves what is there, and keeps revocations and n
   const saved = /\S+replaced-hive\S+tar/.exec((await restore(host)).stdout)[0]
   expect([await tasksOn(host), (await lost.report({})).code]).toEqual(['old', 1])
   expect((await kitchen.register({ hostname: 'x' })).hostname).toBe('kitchen')
-  expect(JSON.parse(await host.read(REGISTRY)).access).toEqual({ 'node-register': ['kitchen'] })
+  expect(JSON.parse(await host.read(REGISTRY)).access).toEqual({
+    hive_nodes: [],
+    hive_costs: ['hall'],
+    build: ['hall'],
+    'node-register': ['kitchen'],
+  })
   await host.sh(`colibri-bridge restore ${saved} --yes`)
   expect(await tasksOn(host)).toBe('old new')
 })
