@@ -7,7 +7,7 @@ import type { BuildOptions } from 'esbuild'
 import { KIT_ROOT, RUNS_FROM_SOURCE } from '../host/kit.ts'
 
 /** Each of these exports `main`, and does nothing as it loads, so that Node can make a startup snapshot of it. */
-const SNAPSHOT_PROGRAMS = ['colibri-mcp-ssh', 'colibri-mcp', 'node-register-mcp']
+const SNAPSHOT_PROGRAMS = ['colibri-mcp-ssh', 'colibri-mcp-ssh-host', 'colibri-mcp', 'node-register-mcp']
 
 /**
  * Ends the bundle of such a program. A snapshot that gets no arguments only shows that it loads. The last line is for

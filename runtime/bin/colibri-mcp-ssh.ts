@@ -8,8 +8,7 @@ import { gateFor } from '../bridge/gate.ts'
 import { runProgram } from '../bridge/program.ts'
 import { registerTool } from '../bridge/register.ts'
 import { watchSession } from '../bridge/session.ts'
-import { serveMcp } from '../mcp/host.ts'
-import { printTools, Toolbox } from '../mcp/toolbox.ts'
+import type { Toolbox } from '../mcp/toolbox.ts'
 import { RPC, RpcError } from '../shared/errors.ts'
 import { MCP_HOST, REGISTRY } from '../shared/names.ts'
 import { isForeignProgram } from '../shared/system.ts'
@@ -23,13 +22,14 @@ export function main(args: string[]): Promise<never> {
   }, caller)
 }
 
+/** The MCP host is loaded only where it is needed, so that the direct commands start sooner. */
 async function route(database: HiveDatabase, caller: Caller, command: string): Promise<boolean> {
   switch (command) {
     case '':
-      await serveMcp(toolboxFor(database, caller))
+      await (await import('../mcp/host.ts')).serveMcp(await toolboxFor(database, caller))
       return true
     case 'tools':
-      await printTools(toolboxFor(database, caller))
+      await (await import('../mcp/toolbox.ts')).printTools(await toolboxFor(database, caller))
       return true
     case 'node_register':
       return serveDirect(registerTool(database, caller))
@@ -46,7 +46,8 @@ function reject(database: HiveDatabase, command: string): Promise<never> {
 }
 
 /** What a caller over SSH may use: registration, and what the gate lets through of the hosted servers and the hive's views. */
-function toolboxFor(database: HiveDatabase, caller: Caller): Toolbox {
+async function toolboxFor(database: HiveDatabase, caller: Caller): Promise<Toolbox> {
+  const { Toolbox } = await import('../mcp/toolbox.ts')
   return new Toolbox({
     builtIn: [registerTool(database, caller)],
     hosting: {

@@ -9,6 +9,7 @@ import { paceInput } from '../mcp/json-rpc.ts'
 import { RPC, RpcError, type Unavailable } from '../shared/errors.ts'
 import { namesIn, readText } from '../shared/files.ts'
 import { isRunning } from '../shared/process.ts'
+import { clockMs } from '../shared/timeout.ts'
 import { lineRevision } from './admission.ts'
 import type { Caller } from './caller.ts'
 import type { HiveDatabase } from './database.ts'
@@ -83,10 +84,10 @@ function keepSlot(slot: string, kind: 'node' | 'shared'): boolean {
 
 /** It goes by the clock, because PostgreSQL's work for a request counts too. */
 function pacer(): (busyMs: number) => Promise<void> {
-  let [creditMs, lastLook] = [BUSY.burstMs, performance.now()]
+  let [creditMs, lastLook] = [BUSY.burstMs, clockMs()]
   return async (busyMs) => {
-    const earned = (performance.now() - lastLook) * BUSY.share
-    lastLook = performance.now()
+    const earned = (clockMs() - lastLook) * BUSY.share
+    lastLook = clockMs()
     creditMs = Math.max(Math.min(creditMs + earned, BUSY.burstMs) - busyMs, -BUSY.longestPauseMs * BUSY.share)
     if (creditMs < 0) await sleep(-creditMs / BUSY.share)
   }

@@ -8,7 +8,7 @@ import { LATEST_PROTOCOL_VERSION } from '@modelcontextprotocol/sdk/types.js'
 import { messageOf, RPC, RpcError } from '../shared/errors.ts'
 import { VERSION } from '../shared/names.ts'
 import { describeEnding, type Ending, Supervised } from '../shared/process.ts'
-import { withTimeout } from '../shared/timeout.ts'
+import { clockMs, withTimeout } from '../shared/timeout.ts'
 import { untilCallerReads } from './json-rpc.ts'
 import { type RawJson, rawJson, toJson } from './raw-json.ts'
 import type { ServerEntry } from './registry.ts'
@@ -162,13 +162,13 @@ export class Connection {
     const { child, ended } = this.server
     const output = new OutputReader()
     this.read(child.stdout, async (chunk) => {
-      const start = performance.now()
+      const start = clockMs()
       try {
         for (const message of output.push(chunk)) this.receive(message)
       } catch (error) {
         this.server.kill(`was stopped: ${messageOf(error)}`)
       }
-      const spent = performance.now() - start
+      const spent = clockMs() - start
       this.readingMs += spent
       await (this.readingMs > FLOOD_MS ? sleep(9 * spent) : nextTurn())
       await untilCallerReads()

@@ -1,7 +1,9 @@
 // JSON-RPC on stdio: cutting the input into messages within limits, and reading requests from them.
+
 import { isUtf8 } from 'node:buffer'
 import { setFlagsFromString } from 'node:v8'
 import { errorReply, type RequestId, RPC, RpcError } from '../shared/errors.ts'
+import { clockMs } from '../shared/timeout.ts'
 import { RawJson, toJson } from './raw-json.ts'
 
 export const MAX_MESSAGE_BYTES = 1024 * 1024
@@ -91,12 +93,12 @@ export function paceInput(wait: typeof pause): void {
 export async function* readFrames(input: NodeJS.ReadableStream, framing: Framing): AsyncGenerator<Frame> {
   const splitter = new FrameSplitter(framing)
   for await (const chunk of input) {
-    let start = performance.now()
+    let start = clockMs()
     // A chunk without a whole message takes time too.
     for (const frame of [...splitter.push(chunk as Buffer), undefined]) {
       if (frame) yield frame
-      await pause?.(performance.now() - start)
-      start = performance.now()
+      await pause?.(clockMs() - start)
+      start = clockMs()
     }
   }
   yield* splitter.end()

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { RPC, type Unavailable } from '../shared/errors.ts'
 import { NODE_KEY } from '../shared/names.ts'
 import { printable } from '../shared/text.ts'
+import { clockMs } from '../shared/timeout.ts'
 
 /**
  * `busy`: mother is there, but dropped the call.
@@ -103,14 +104,14 @@ export interface RetryLimits {
 /** Tries again after failures that may pass. The pauses double, and are random, so that a crowd of nodes thins out. */
 export async function withRetries<Result>(limits: RetryLimits, attempt: () => Promise<Result>): Promise<Result> {
   // Not the time of day, which jumps when a stick that has just booted sets its clock.
-  const start = performance.now()
+  const start = clockMs()
   let lastSeen = start
   for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     try {
       return await attempt()
     } catch (error) {
       if (!(error instanceof CallFailure) || (error.kind !== 'busy' && error.kind !== 'down')) throw error
-      const now = performance.now()
+      const now = clockMs()
       if (error.kind === 'busy') lastSeen = now
       const lastChance = start + limits.busy * 1000
       const left = (error.kind === 'busy' ? lastChance : Math.min(lastChance, lastSeen + limits.down * 1000)) - now

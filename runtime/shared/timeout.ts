@@ -5,6 +5,9 @@ import { spawn } from 'node:child_process'
 const USUAL_START_MS = 200
 const MAX_SLOWNESS = 30
 
+/** For measuring time. The first use of performance.now() loads nine of Node's modules, which every call would wait for. */
+export const clockMs = (): number => Number(process.hrtime.bigint()) / 1e6
+
 export class Timeout extends Error {}
 
 /** The timeouts that run, each with the worst slowness seen in its time. So none ends before a shorter one inside it. */
@@ -15,7 +18,7 @@ const running = new Set<{ slowness: number }>()
  * timeout is up. `otherSlowness` is for work that waits for another host.
  */
 export function withTimeout<Value>(ms: number, work: Promise<Value>, otherSlowness = (): number => 1): Promise<Value> {
-  const start = performance.now()
+  const start = clockMs()
   const seen = { slowness: 1 }
   running.add(seen)
   let timer: NodeJS.Timeout | undefined
@@ -23,7 +26,7 @@ export function withTimeout<Value>(ms: number, work: Promise<Value>, otherSlowne
     const check = async (): Promise<void> => {
       await measureSlowness()
       const allowed = ms * Math.min(MAX_SLOWNESS, Math.max(seen.slowness, otherSlowness()))
-      const elapsed = performance.now() - start
+      const elapsed = clockMs() - start
       if (elapsed >= allowed) reject(new Timeout(`no answer within ${Math.floor(elapsed / 500) / 2} s`))
       else if (running.has(seen)) timer = setTimeout(check, Math.min(ms, allowed - elapsed))
     }
@@ -39,13 +42,13 @@ export function withTimeout<Value>(ms: number, work: Promise<Value>, otherSlowne
 let measuring: Promise<void> | undefined
 
 function measureSlowness(): Promise<void> {
-  const start = performance.now()
+  const start = clockMs()
   measuring ??= new Promise((resolve) => {
     const options = { stdio: 'ignore', env: {}, cwd: '/', timeout: USUAL_START_MS * MAX_SLOWNESS } as const
     spawn(process.execPath, ['-e', '0'], options).on('exit', resolve).on('error', resolve)
   }).then(() => {
     measuring = undefined
-    for (const seen of running) seen.slowness = Math.max(seen.slowness, (performance.now() - start) / USUAL_START_MS)
+    for (const seen of running) seen.slowness = Math.max(seen.slowness, (clockMs() - start) / USUAL_START_MS)
   })
   return measuring
 }

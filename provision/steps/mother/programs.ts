@@ -11,7 +11,8 @@ import { registryStep } from '../shared/registry.ts'
 import { runtimeStep } from '../shared/runtime.ts'
 
 export const motherRuntimeStep: Step = runtimeStep({
-  withSnapshot: ['colibri-mcp-ssh', 'colibri-mcp', 'node-register-mcp'],
+  withSnapshot: ['colibri-mcp-ssh', 'colibri-mcp-ssh-host', 'colibri-mcp'],
+  plain: ['node-register-mcp'],
 })
 
 export const motherRegistryStep: Step = registryStep('node-register', { command: REGISTER_TOOL, args: [], env: {} })

@@ -4,7 +4,7 @@ import { startHost } from '../../support/host.ts'
 import { provision, provisionOk } from '../../support/mother.ts'
 
 const RUNTIME = '/usr/local/lib/colibri'
-const FILES = `${RUNTIME}/colibri-mcp-ssh`
+const FILES = `${RUNTIME}/colibri-mcp-ssh-host`
 const PEEK = '/usr/local/bin/peek'
 
 let host
@@ -25,6 +25,15 @@ async function call() {
 
 test('a provisioned mother starts from the snapshot', async () => {
   expect((await call()).fromSnapshot).toBe(true)
+})
+
+test.each([
+  ['colibri-mcp-ssh', 'tools'],
+  ['colibri-mcp-ssh', ''],
+  ['colibri-mcp-ssh-host', 'node_register'],
+])('%s also serves %j, which the launcher gives to the other program', async (program, command) => {
+  const start = `SSH_ORIGINAL_COMMAND=${command} ${RUNTIME}/start $(command -v node) ${program}`
+  expect(await host.sh(start, registration({ hostname: 'either' }))).toMatch(/^node_register\t|"result"/)
 })
 
 const ENGINE = "$(ldd $(command -v node) | grep -o '/[^ ]*libnode[^ ]*' || command -v node)"

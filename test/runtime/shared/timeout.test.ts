@@ -1,7 +1,7 @@
 // On a fake clock, where a start of Node takes as long as each test says.
 import { EventEmitter } from 'node:events'
 import { afterEach, beforeEach, expect, test, vi } from 'vitest'
-import { withTimeout } from '../../../runtime/shared/timeout.ts'
+import { clockMs, withTimeout } from '../../../runtime/shared/timeout.ts'
 
 let nodeStartMs = 0
 vi.mock('node:child_process', () => ({
@@ -11,13 +11,13 @@ vi.mock('node:child_process', () => ({
     return child
   },
 }))
-beforeEach(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] }))
+beforeEach(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'hrtime'] }))
 afterEach(() => void vi.useRealTimers())
 
 /** Resolves with the second in which a timeout on work that hangs runs out. */
 function endOf(seconds) {
-  const start = performance.now()
-  return withTimeout(seconds * 1000, new Promise(() => {})).catch(() => Math.floor((performance.now() - start) / 1000))
+  const start = clockMs()
+  return withTimeout(seconds * 1000, new Promise(() => {})).catch(() => Math.floor((clockMs() - start) / 1000))
 }
 
 test.each([
