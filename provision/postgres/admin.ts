@@ -34,7 +34,7 @@ export type ClusterState =
 export class Postgres {
   private readonly clients = new Map<string, Promise<pg.Client>>()
   private readonly choice: string | undefined
-  private lastUse: Promise<unknown> = Promise.resolve()
+  private readonly lastUse = new Map<string, Promise<unknown>>()
   private found: ClusterState | undefined
 
   /** `choice` is the value of --cluster. */
@@ -78,13 +78,16 @@ export class Postgres {
     return this.use((client) => client.query(sql), 'postgres')
   }
 
-  /** Lends the connection to one user at a time. */
+  /** Lends a database's connection to one user at a time. */
   async use<Result>(work: (client: pg.Client, login: Login) => Promise<Result>, database = DATABASE): Promise<Result> {
     const running = await this.running()
     if (!running) throw new NotYet('this host has no PostgreSQL cluster')
     const login = { ...running.login, database }
-    const turn = this.lastUse.then(async () => work(await this.client(login), login))
-    this.lastUse = turn.catch(() => {})
+    const turn = Promise.resolve(this.lastUse.get(database)).then(async () => work(await this.client(login), login))
+    this.lastUse.set(
+      database,
+      turn.catch(() => {}),
+    )
     return turn.catch(async (error) => {
       throw codeOf(error) === READ_ONLY && (await this.isStandby()) ? onlyOnPrimary() : error
     })
@@ -148,7 +151,10 @@ export class Postgres {
       advice:
         "Give a superuser's login in PGUSER and PGPASSWORD (and PGHOST, for TCP). pg_hba is never loosened to get in.",
     }
-    const client = await this.client(login).catch((error) => {
+    const connecting = this.client(login)
+    // A connection takes a start of Node, and every command goes on to the hive's database.
+    if (!this.found) void this.client({ ...login, database: DATABASE })
+    const client = await connecting.catch((error) => {
       if (error instanceof Obstacle) throw error
       const problem = `could not log in to PostgreSQL at ${host}, port ${port}: ${messageOf(error)}`
       throw codeOf(error) === '28000'
