@@ -2,7 +2,7 @@
 
 import { createReadStream } from 'node:fs'
 import { printable } from '../runtime/shared/text.ts'
-import { unpack, withScratchFolder } from './backup/archive.ts'
+import { CHUNK, unpack, withScratchFolder } from './backup/archive.ts'
 import { type Backup, openBackup } from './backup/contents.ts'
 import { command, runCommand } from './cli/command.ts'
 import { checkOption, clusterOption, jsonOption, yesOption } from './cli/options.ts'
@@ -46,7 +46,7 @@ async function main(file: string, flags: Flags): Promise<void> {
     // A damaged file is refused here.
     const checksum = await (file === '-'
       ? unpack(process.stdin, 'stdin', folder)
-      : unpack(createReadStream(file), file, folder))
+      : unpack(createReadStream(file, CHUNK), file, folder))
     const backup = openBackup(folder, checksum)
     await withPostgres(flags.cluster, async (postgres) => {
       const steps = await restoreSteps(postgres, backup)

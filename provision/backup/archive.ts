@@ -12,7 +12,7 @@ import { run } from '../host/shell.ts'
 
 const BLOCK = 512
 const MARK = 'colibri-bridge backup, sha256 '
-const CHUNK = { highWaterMark: 2 ** 20 }
+export const CHUNK = { highWaterMark: 2 ** 20 }
 
 async function checksumOf(path: string, size: number): Promise<string> {
   const hash = createHash('sha256')
@@ -47,7 +47,7 @@ export async function pack(folder: string, entries: string[], path: string): Pro
 export async function unpack(input: Readable, name: string, folder: string): Promise<string> {
   // A copy, because a pipe can be read only once, and a file may change meanwhile.
   const copy = join(folder, 'archive')
-  await pipeline(input, createWriteStream(copy))
+  await pipeline(input, createWriteStream(copy, CHUNK))
   const checksum = await verifyArchive(copy, name)
   await run`tar -xpf ${copy} -C ${folder} --no-same-owner`
   rmSync(copy)

@@ -35,23 +35,30 @@ export async function loadDump(postgres: Postgres, path: string, database: strin
   const flags = ['--no-psqlrc', '--no-password', '--quiet', '--single-transaction', '--set=ON_ERROR_STOP=1', '--file=-']
   const psql = shell({ ...login, stdio: ['pipe', 'ignore', 'pipe'] })`${`${folder}/psql`} ${flags} ${database}`
   const sent = pipeline(
-    createReadStream(path),
+    createReadStream(path, { highWaterMark: 2 ** 20 }),
     createGunzip({ chunkSize: 2 ** 20 }),
-    withoutNewerSettings(),
+    adaptedDump(),
     psql.stdin,
   )
   const [{ ok, stderr }, fault] = await Promise.all([psql, sent.catch((error) => error)])
   if (!ok || fault) throw new Error(`PostgreSQL did not take the dump: ${stderr.trim().slice(-2000) || fault}`)
 }
 
-/** The head of a dump from PostgreSQL 17 has a setting that older servers lack. */
-function withoutNewerSettings(): Transform {
+/** It comes at the head of a dump from PostgreSQL 17, and older servers lack it. */
+const NEWER_SETTING = /^SET transaction_timeout = 0;$/m
+/** Rows that are loaded frozen need no vacuum before the views are fast. A row of data has tabs, and so never matches. */
+const COSTS_BEGIN = /(\nCOPY public\.task_costs \([^\t\n]+\) FROM stdin);\n/
+
+function adaptedDump(): Transform {
   let isHead = true
+  let isInCosts = false
   return new Transform({
     transform(chunk: Buffer, _, done) {
-      const edited = isHead && chunk.toString('latin1').replace(/^SET transaction_timeout = 0;$/m, '')
+      if (isInCosts) return done(null, chunk)
+      const text = isHead ? chunk.toString('latin1').replace(NEWER_SETTING, '') : chunk.toString('latin1')
       isHead = false
-      done(null, edited ? Buffer.from(edited, 'latin1') : chunk)
+      isInCosts = COSTS_BEGIN.test(text)
+      done(null, Buffer.from(text.replace(COSTS_BEGIN, '$1 WITH (FREEZE);\n'), 'latin1'))
     },
   })
 }

@@ -1,8 +1,7 @@
 // The registry, the address and sshd's host keys of a backup.
 
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync, readFileSync, statSync } from 'node:fs'
 import { basename, dirname, isAbsolute, join } from 'node:path'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import { allowedByBoth } from '../../../runtime/bridge/gate.ts'
 import { type Access, type Registry, readRegistry, registryText } from '../../../runtime/mcp/registry.ts'
@@ -22,7 +21,7 @@ import { ADDRESS_FILE, leadsHere, parseAddress } from '../../seed/address.ts'
 import { retiredHostKeys } from '../../seed/told.ts'
 import { thenReload } from '../../sshd/advice.ts'
 import { sshdConfigFile } from '../../sshd/config.ts'
-import { hostKeyFiles, localEndpoint } from '../../sshd/settings.ts'
+import { hostKeyFiles, localEndpoint, localSshdSettings } from '../../sshd/settings.ts'
 import { commandsIn, configFolderChanges } from '../shared/registry.ts'
 
 const RELOAD_MS = 300
@@ -147,9 +146,12 @@ async function reloadSshd(): Promise<void> {
   const files = await hostKeyFiles()
   for (const { path, key } of files)
     writeWhole(`${path}.pub`, `${keyText(key)} ${key.comment}`.trimEnd().concat('\n'), { ...ROOT, mode: 0o644 })
+  const [pidFile = ''] = (await localSshdSettings()).get('pidfile') ?? []
+  const startedAt = (): number => statSync(pidFile, { throwIfNoEntry: false })?.mtimeMs ?? 0
+  const before = startedAt()
   await run`sh -c ${thenReload()}`
-  // It closes its port for a moment. Asking for a key counts as a failed login, so that is not done in a loop.
-  await sleep(RELOAD_MS)
+  // It closes its port for a moment, and then writes that file anew. Asking for a key would count as a failed login.
+  await waitUntil(RELOAD_MS, async () => startedAt() > before)
   const { port } = await localEndpoint()
   await waitUntil(RELOAD_WAIT_MS, () => system.isSshdRunning(port))
 }
