@@ -3,7 +3,7 @@
 import { kitCommand } from '../../provision/host/kit.ts'
 import type { Figures, NodeLabel } from '../../runtime/hive/figures.ts'
 import type { HiveNode, NodeList } from '../../runtime/hive/nodes.ts'
-import type { Dimension, Group, Sums, Task } from '../../runtime/hive/overview.ts'
+import type { DatedTask, Dimension, Group, Sums } from '../../runtime/hive/overview.ts'
 import type { Period } from '../../runtime/hive/period.ts'
 import { counted, printable } from '../../runtime/shared/text.ts'
 import { nodeColumns, statusCounts, twoMachinesNote } from './nodes-view.ts'
@@ -12,7 +12,7 @@ import { clockIn, gpu, grouped, NO_VALUE, percent, periodText, UNKNOWN, UNLINKED
 export interface Findings {
   period: Period
   nodes: NodeList
-  tasks: Task[]
+  tasks: DatedTask[]
   /** The lists are worded while PostgreSQL works on these two. */
   ofNodes: Promise<Sums[]>
   overTime: Promise<{ total: Figures; tables: Sums[] }>
@@ -22,12 +22,13 @@ type Clock = (time: string) => string
 /** Gives a text's place in the page's list of texts. */
 type Intern = (text: string | null) => number
 
+const MAX_TASK_ID = 200
 const NO_DATE = '(no date)'
 const ABBREVIATIONS = ['CPU', 'RAM', 'GPU']
 
 const outcome = (success: boolean | null): string => (success === null ? 'unknown' : success ? 'succeeded' : 'failed')
 
-const LABELS: Record<Dimension, (row: Group | Task) => string | null> = {
+const LABELS: Record<Dimension, (row: Group | DatedTask) => string | null> = {
   day: ({ day }) => day ?? NO_DATE,
   node: ({ node, linked }: Partial<NodeLabel>) => (linked ? (node ?? null) : `${node || NO_VALUE} ${UNLINKED}`),
   provider: ({ provider }) => provider ?? null,
@@ -159,12 +160,12 @@ function gpuWithVendor(node: HiveNode): string {
 }
 
 /** In the order of TASK_FIELDS in templates/dashboard/data.js. */
-function taskTexts(task: Task, clock: Clock): (string | null)[] {
+function taskTexts(task: DatedTask, clock: Clock): (string | null)[] {
   return [
     ...Object.values(LABELS).map((label) => label(task)),
     outcome(task.success),
     task.finished_at ? clock(task.finished_at) : UNKNOWN,
-    task.task_id,
+    task.task_id?.slice(0, MAX_TASK_ID) ?? null,
     grouped(task.input_tokens ?? UNKNOWN),
     grouped(task.output_tokens ?? UNKNOWN),
     task.cost_usd ?? 'unpriced',

@@ -67,6 +67,7 @@ export const sumsByNode = (condition: string): string => `
   UNION ALL
   SELECT NULL, node_hostname, ${SUMS} FROM task_costs WHERE node_id IS NULL AND ${condition} GROUP BY node_hostname`
 
+export const GIVEN_NAME = 'CASE WHEN node_id IS NULL THEN node_hostname END AS given_name'
 export const NODE_JOIN = 'LEFT JOIN (SELECT id AS node_id, hostname FROM hive_nodes) AS nodes USING (node_id)'
 /** A link may outlive its row, where hive_nodes was made anew. */
 export const NODE_LABELS = "coalesce(hostname, given_name, '#' || node_id) AS node, hostname IS NOT NULL AS linked"

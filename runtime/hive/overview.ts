@@ -1,6 +1,7 @@
 // What the dashboard holds of the costs: sums that the page can add up for any filter, and the latest tasks.
 import {
   type Figures,
+  GIVEN_NAME,
   type Money,
   money,
   NODE_JOIN,
@@ -8,11 +9,11 @@ import {
   type NodeLabel,
   preferHashing,
   SUMS,
-  type TokenCount,
   totalOf,
 } from './figures.ts'
 import { type Period, useZone, within } from './period.ts'
-import { allOf, type Database, isoTime, select, selectOne } from './reading.ts'
+import { allOf, type Database, select, selectOne } from './reading.ts'
+import { firstTasks, type Task } from './tasks.ts'
 
 export type Dimension = 'day' | 'node' | 'provider' | 'model'
 
@@ -31,17 +32,7 @@ export interface Sums {
   groups: Group[]
 }
 
-export interface Task extends NodeLabel {
-  day: string | null
-  finished_at: string | null
-  task_id: string | null
-  provider: string | null
-  model: string | null
-  input_tokens: TokenCount | null
-  output_tokens: TokenCount | null
-  cost_usd: Money | null
-  success: boolean | null
-}
+export type DatedTask = Task & { day: string | null }
 
 /** A group takes about 30 bytes of the page. A table with more is left out whole, because a part would sum up wrong. */
 const MAX_GROUPS = 40_000
@@ -51,7 +42,6 @@ const MIN_DETAIL = 10_000
 const FEW_NODES = 2000
 const LATEST_TASKS = 2000
 
-const GIVEN_NAME = 'CASE WHEN node_id IS NULL THEN node_hostname END AS given_name'
 /** Other days, such as infinity, would not sort as text. They count as no date. */
 const dayLabel = (day: string): string =>
   `CASE WHEN ${day} BETWEEN '0001-01-01' AND '9999-12-31' THEN to_json(${day}) END AS day`
@@ -144,17 +134,8 @@ async function scan(
   return { total, tables: groups ? [{ by, since, groups }] : [] }
 }
 
-export function latestTasks(database: Database, period: Period): Promise<Task[]> {
-  const newestFirst = 'finished_at DESC NULLS LAST, id DESC'
-  return select<Task>(
-    database,
-    (bind) => `
-      SELECT ${dayLabel('finished_at::date')}, ${isoTime('finished_at')} AS finished_at, ${NODE_LABELS},
-             left(task_id::text, 200) AS task_id, provider, model,
-             input_tokens, output_tokens, ${money('cost_usd')} AS cost_usd, success
-      FROM (SELECT id, finished_at, node_id, ${GIVEN_NAME},
-                   task_id, provider, model, input_tokens, output_tokens, cost_usd, success
-            FROM task_costs WHERE ${within(bind, period)} ORDER BY ${newestFirst} LIMIT ${LATEST_TASKS}) AS task ${NODE_JOIN}
-      ORDER BY task.${newestFirst}`,
+export function latestTasks(database: Database, period: Period): Promise<DatedTask[]> {
+  return select<DatedTask>(database, (bind) =>
+    firstTasks(`task_costs WHERE ${within(bind, period)}`, 'time', `${LATEST_TASKS}`, dayLabel('finished_at::date')),
   )
 }

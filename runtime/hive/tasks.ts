@@ -1,5 +1,6 @@
 import { taskFilter } from './costs.ts'
 import {
+  GIVEN_NAME,
   type Money,
   money,
   NODE_JOIN,
@@ -57,20 +58,23 @@ export async function listTasks(database: Database, question: TasksQuestion): Pr
   requireWholeList(sums.matched, limit)
   if (sums.matched === 0) return { period, ...sums, tasks: [] }
 
-  const order = ORDERS[question.sort ?? 'time']
   // Going through the index by time, until a few rare tasks are found, takes far longer than sorting them.
-  const fence = sums.matched <= MAX_ROWS ? 'OFFSET 0' : ''
-  const rows = await select<Task>(
-    database,
-    (bind) => `
-      SELECT ${isoTime('finished_at')} AS finished_at, ${NODE_LABELS}, task_id::text, provider, model, success,
-             ${money('cost_usd')} AS cost_usd, ${TOKEN_COUNTS}
-      FROM (
-        SELECT * FROM (SELECT id, finished_at, node_id, CASE WHEN node_id IS NULL THEN node_hostname END AS given_name,
-                              task_id, provider, model, success, cost_usd, ${TOKENS} FROM ${tasks(bind)} ${fence}) AS task
-        ORDER BY ${order} LIMIT ${bind(limit ?? MAX_ROWS)}
-      ) AS task ${NODE_JOIN}
-      ORDER BY ${order}`,
+  const fenced = (bind: Bind): string => `${tasks(bind)} ${sums.matched <= MAX_ROWS ? 'OFFSET 0' : ''}`
+  const rows = await select<Task>(database, (bind) =>
+    firstTasks(fenced(bind), question.sort ?? 'time', bind(limit ?? MAX_ROWS)),
   )
   return { period, ...sums, tasks: rows }
+}
+
+/** SQL for the first of these rows of task_costs, each as a Task with `more` columns. */
+export function firstTasks(rows: string, sort: keyof typeof ORDERS, limit: string, ...more: string[]): string {
+  return `
+    SELECT ${isoTime('finished_at')} AS finished_at, ${NODE_LABELS}, task_id::text, provider, model, success,
+           ${money('cost_usd')} AS cost_usd, ${[TOKEN_COUNTS, ...more]}
+    FROM (
+      SELECT * FROM (SELECT id, finished_at, node_id, ${GIVEN_NAME}, task_id, provider, model, success, cost_usd, ${TOKENS}
+                     FROM ${rows}) AS task
+      ORDER BY ${ORDERS[sort]} LIMIT ${limit}
+    ) AS task ${NODE_JOIN}
+    ORDER BY ${ORDERS[sort]}`
 }
