@@ -94,7 +94,7 @@ async function speed(user) {
     'ours, reuse': await startOurs(user, reuse),
   }
   await race('echo', contenders, 'echo hello', 'hello', { blocks: 4, calls: 25 })
-  await race('echo, 100 ms between calls', contenders, 'echo hello', 'hello', { blocks: 3, calls: 5, pauseMs: 100 })
+  await race('echo, 100 ms between calls', contenders, 'echo hello', 'hello', { blocks: 8, calls: 8, pauseMs: 100 })
   await race('590 kB of output', contenders, 'seq 100000', '1\n2\n3\n', { blocks: 3, calls: 5 })
   const keys = { 'RSA 4096': makeKey('-t', 'rsa', '-b', '4096'), passphrase: makeKey('-N', 'secret') }
   const others = { 'ssh-mcp 2.11, warm': contenders['ssh-mcp 2.11, warm'] }

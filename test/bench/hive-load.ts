@@ -21,11 +21,11 @@ async function timed(work) {
   return { ms: performance.now() - start, result }
 }
 
-/** Of all its processes, those that have ended included. */
+/** Of all its processes and of PostgreSQL's alone, those that have ended included. */
 async function cpuMsOf(host) {
-  const ticks =
-    "cat /proc/[0-9]*/stat 2>/dev/null | sed 's/.*) //' | awk '{ t += $12 + $13 + $14 + $15 } END { print t }'"
-  return 10 * Number((await host.run(ticks)).stdout)
+  const ticks = `cat /proc/[0-9]*/stat 2>/dev/null | awk '{ ours = $2 == "(postgres)"; sub(/.*\\) /, "")
+    t = $12 + $13 + $14 + $15; all += t; postgres += ours * t } END { print all, postgres }'`
+  return (await host.run(ticks)).stdout.split(' ').map((count) => 10 * count)
 }
 
 /** The same shape as startHive(), with one node, whose `ssh mother` reaches the shell bridge. */
@@ -73,8 +73,10 @@ async function rate(title, mother, node, command, each = 1) {
       while [ $SECONDS -lt 6 ]; do sed s/NAME/n$n/ /root/request | ${command}; done &
     done | grep -c '"result"'`),
   )
-  const cpu = ((await cpuMsOf(mother)) - before) / Number(result)
-  console.log(`${title}: ${((1000 * result) / ms).toFixed(0)} a second, ${cpu.toFixed(1)} ms of mother's CPU each`)
+  const [all, postgres] = (await cpuMsOf(mother)).map((after, place) => ((after - before[place]) / result).toFixed(1))
+  console.log(
+    `${title}: ${((1000 * result) / ms).toFixed(0)} a second, ${all} ms of mother's CPU each, ${postgres} of them PostgreSQL's`,
+  )
 }
 
 const SUBJECTS = {
@@ -125,9 +127,17 @@ const SUBJECTS = {
   },
 
   async rate({ mother }, node) {
-    const { ssh } = await callerWith(node)
+    // A key for each sender, because the parallel calls of one key are paced.
+    for (const n of [1, 2, 3, 4]) {
+      const seed = await mother.sh(
+        `colibri-bridge seed --node n${n} --to /root/n${n} >/dev/null && tar -cC /root n${n} | base64`,
+      )
+      await node.sh('base64 -d | tar -xC /root', seed)
+      await node.sh(`ln -s ${(await callerWith(node, `/root/n${n}`)).folder} /root/key${n}`)
+    }
+    const ssh = 'ssh -F /root/key$n/config'
     await rate('a connection each', mother, node, `${ssh} -o ControlPath=none mother node_register`)
-    await node.sh(`${ssh} mother tools`)
+    await node.sh(`for n in 1 2 3 4; do ${ssh} mother tools; done`)
     await rate('multiplexed', mother, node, `${ssh} mother node_register`)
     await rate('500 a session', mother, node, `${ssh} mother node_register`, 500)
     const shell = await startShellHive()

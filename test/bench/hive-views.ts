@@ -1,5 +1,6 @@
 // The hive's views with 10,000 nodes and 1,000,000 cost rows, and a registration there beside one in an empty hive.
-//   npm run bench -- hive-views [--pause] [--small]
+//   npm run bench -- hive-views [--pause] [--small | --huge]
+// --huge has 10,000,000 cost rows.
 // With --pause it waits for a line on stdin before each part, so that you can quieten the machine.
 
 import { readFileSync } from 'node:fs'
@@ -8,7 +9,8 @@ import { mcpSession, registration } from '../support/calls.ts'
 import { startHost } from '../support/host.ts'
 import { median, timed } from './measure.ts'
 
-const RUNS = 3
+const isHuge = process.argv.includes('--huge')
+const RUNS = isHuge ? 1 : 3
 const REGISTRATIONS = 15
 const VIEWS = [
   'nodes',
@@ -29,6 +31,9 @@ const VIEWS = [
   'tasks --model claude-opus --outcome failed --since 30d',
   'tasks --sort cost',
   'tasks --task task-c4ca4238',
+  'events',
+  'events --key desk-01 --kind tool',
+  'events --kind refusal --since 7d',
   'check --daily-budget 20 --monthly-budget 300',
   'metrics',
   'dashboard --out /tmp/hive.html',
@@ -107,13 +112,16 @@ async function timeRegistrations(hosts) {
 
 const [empty, large] = await Promise.all([startHost('mother'), startHost('mother')])
 await Promise.all([empty, large].map((host) => host.write('/tmp/meter.cjs', METER)))
-const [nodes, costs] = process.argv.includes('--small') ? [100, 10_000] : [10_000, 1_000_000]
+const [nodes, costs] = process.argv.includes('--small') ? [100, 10_000] : [10_000, isHuge ? 10_000_000 : 1_000_000]
 const sizes = `\\set nodes ${nodes}\n\\set costs ${costs}\n\\set days 365\n`
 const madeUp = readFileSync(new URL('../checks/hive/made-up-hive.sql', import.meta.url))
 await large.sql(`ALTER TABLE task_costs SET (autovacuum_enabled = off);\n${sizes}${madeUp}`)
 // Every key has an end and has stored something today, so that check and metrics have all to tell.
 await large.sql(`UPDATE hive_keys SET expires_at = now() + interval '1 year';
   INSERT INTO hive_usage SELECT fingerprint, now() AT TIME ZONE 'UTC', 1, 1 FROM hive_keys; ANALYZE hive_keys, hive_usage`)
+await large.sql(`INSERT INTO hive_events (happened_at, kind, fingerprint, key_name, address, detail)
+  SELECT now() - (100 - n) * interval '1 day', (ARRAY['tool', 'refusal'])[1 + n % 2], fingerprint, name, '10.0.0.1', 'build'
+  FROM generate_series(1, 100) AS n, hive_keys ORDER BY n; ANALYZE hive_events`)
 await timeViews(large, 'Just loaded, and never vacuumed', ['costs --by node', VIEWS.at(-1)])
 await large.sql('VACUUM')
 await timeViews(large, 'Vacuumed', VIEWS)

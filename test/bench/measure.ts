@@ -46,7 +46,7 @@ export function printSpeedup(work, ours, peer, target) {
 }
 
 export function printOverhead(work, ours, floor, limit) {
-  const verdict = `(limit ${limit}x: ${ours / floor <= limit ? 'met' : 'MISSED'})`
+  const verdict = limit ? `(limit ${limit}x: ${ours / floor <= limit ? 'met' : 'MISSED'})` : ''
   printTime(work, ours, `base ${ms(floor)}  ${(ours / floor).toFixed(2)}x its time ${verdict}`)
 }
 

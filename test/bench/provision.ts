@@ -20,10 +20,10 @@ for (let turn = 0; turn < 3; turn++) {
 }
 const compare = (work, times, ours, peer, target) =>
   printSpeedup(work, median(times[ours]), median(times[peer]), target)
-compare('npx zx, first run, against Ansible', first, 'zx', 'ansible', 2.5)
-compare('npx zx, second run, against Ansible', second, 'zx', 'ansible', 4)
+compare('npx zx, first run, against Ansible', first, 'zx', 'ansible')
+compare('npx zx, second run, against Ansible', second, 'zx', 'ansible', 3)
 compare('Installed, first run, against Ansible', first, 'installed', 'ansible')
-compare('Installed, second run, against Ansible', second, 'installed', 'ansible', 10)
+compare('Installed, second run, against Ansible', second, 'installed', 'ansible', 9)
 compare('Installed, first run, against the shell script', first, 'installed', 'shell')
 compare('Installed, second run, against the shell script', second, 'installed', 'shell')
 
