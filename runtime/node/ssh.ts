@@ -65,13 +65,9 @@ function socketOptions(config: string): string[] {
 
 const sshConfig = (): Promise<Output> => runProcess('ssh', ['-G', MOTHER_DESTINATION], { timeoutMs: CONFIG_TIMEOUT_MS })
 
-/** A registration tells mother's address, so the call that follows has the config at hand. A retry reads it anew. */
-let configForNextCall: Output | undefined
-
 /** Where ssh looks for mother. */
 export async function motherAddress(): Promise<string | undefined> {
-  configForNextCall = await sshConfig()
-  const { stdout } = configForNextCall
+  const { stdout } = await sshConfig()
   const [host, port] = [/^hostname (.+)$/m, /^port (\d+)$/m].map((line) => line.exec(stdout)?.[1])
   return host && addressText({ host, port: Number(port) })
 }
@@ -79,8 +75,7 @@ export async function motherAddress(): Promise<string | undefined> {
 /** The arguments of an entry that leads to mother, such that ssh never prompts, hangs, or trusts an unpinned host. */
 export async function guardedArguments({ args }: ServerEntry): Promise<string[]> {
   if (args?.includes(NODE_KEY)) requireKey()
-  const config = configForNextCall ?? (await sshConfig())
-  configForNextCall = undefined
+  const config = await sshConfig()
   return [...socketOptions(config.stdout), ...guardOptions(config), ...(args ?? [])]
 }
 

@@ -2,29 +2,17 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { guardedArguments, motherAddress } from '../../../runtime/node/ssh.ts'
+import { guardedArguments } from '../../../runtime/node/ssh.ts'
 
-function standInSsh(script) {
+test('a failed ssh -G gives strict host checking and timeouts, and is not remembered', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'ssh-'))
   onTestFinished(() => {
     vi.unstubAllEnvs()
     rmSync(folder, { recursive: true })
   })
   vi.stubEnv('PATH', folder)
-  writeFileSync(join(folder, 'ssh'), `#!/bin/sh\n${script}\n`, { mode: 0o755 })
-}
-
-test("the config that gave mother's address serves the next call, and no later one", async () => {
-  standInSsh('echo hostname hive.test; echo port 22; echo stricthostkeychecking yes')
-  expect(await motherAddress()).toBe('hive.test:22')
-  standInSsh('echo stricthostkeychecking ask')
-  expect(await guardedArguments({ command: 'ssh' })).toContain('StrictHostKeyChecking=yes')
-  expect(await guardedArguments({ command: 'ssh' })).not.toContain('StrictHostKeyChecking=yes')
-})
-
-test('a failed ssh -G gives strict host checking and timeouts, and is not remembered', async () => {
   const optionsAfter = async (script) => {
-    standInSsh(script)
+    writeFileSync(join(folder, 'ssh'), `#!/bin/sh\n${script}\n`, { mode: 0o755 })
     const args = await guardedArguments({ command: 'ssh', args: ['-o', 'StrictHostKeyChecking=accept-new'] })
     return args.filter((word) => word.includes('=')).join(' ')
   }
