@@ -1,17 +1,20 @@
-// The formats that hold deflate streams. Node unpacks these, because a process costs more than a manual page does.
+// The formats that hold deflate streams, and Brotli. Node unpacks these: a process costs more than a manual page does.
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: these are binary formats
-import { constants, createInflateRaw, inflateRawSync } from 'node:zlib'
+
+import type { Transform } from 'node:stream'
+import { constants, createBrotliDecompress, createInflateRaw, inflateRawSync, type Zlib } from 'node:zlib'
 import { AFTER, type Chunks, type Input } from './input.ts'
-import { base64At, latin1, type Packing, type Signature, signature } from './signature.ts'
+import { base64At, latin1, type Packing, SHORTEST_KEY, type Signature, signature } from './signature.ts'
 
 /** A stream that is cut off gives what it has. Its caller sees that the size is wrong. */
 const TO_THE_CUT = { finishFlush: constants.Z_SYNC_FLUSH }
+const inflater = (): Transform & Zlib => createInflateRaw({ ...TO_THE_CUT, chunkSize: 64 * 1024 })
 
 /** Unpacks the stream that starts `lead` bytes after the cursor, and returns the unpacked size. */
-async function* inflated(input: Input, lead: number): AsyncGenerator<Buffer, number> {
+async function* inflated(input: Input, lead: number, create = inflater): AsyncGenerator<Buffer, number> {
   await input.skip(lead)
   const start = input.offset
-  const zlib = createInflateRaw({ ...TO_THE_CUT, chunkSize: 64 * 1024 })
+  const zlib = create()
   const send = async (): Promise<void> => {
     for (let end = start; input.offset === end && !zlib.destroyed; input.offset = start + zlib.bytesWritten) {
       const chunk = (await input.peek()).subarray(0, AFTER)
@@ -39,11 +42,15 @@ async function* inflated(input: Input, lead: number): AsyncGenerator<Buffer, num
   return size
 }
 
-/** Foreign bytes can end a stream early with no error, so the size that the format notes has to agree. */
-function checkSize(size: number, ...notes: Buffer[]): void {
+function hasSize(size: number, note: Buffer): boolean {
   const noted = Buffer.alloc(4)
   noted.writeUInt32LE(size % 2 ** 32)
-  if (!notes.some((note) => note.includes(noted))) throw new RangeError('wrong size')
+  return note.includes(noted)
+}
+
+/** Foreign bytes can end a stream early with no error, so the size that the format notes has to agree. */
+function checkSize(size: number, ...notes: Buffer[]): void {
+  if (!notes.some((note) => hasSize(size, note))) throw new RangeError('wrong size')
 }
 
 /** The first bytes of the stream's content, or nothing if it is no stream. */
@@ -65,9 +72,14 @@ function gzipHeaderSize(header: Buffer): number {
 export const GZIP: Packing = {
   kind: 'gzip',
   head: /^\x1f\x8b\x08[\0-\x1f]/,
-  // No key is shorter than 48 bytes.
-  isReal: (bytes) =>
-    /^[\0\x02\x04][\0-\x13\xff]/.test(latin1(bytes, 8)) && sample(bytes.subarray(gzipHeaderSize(bytes))).length >= 48,
+  isReal(bytes) {
+    const stream = bytes.subarray(gzipHeaderSize(bytes))
+    const { length } = sample(stream)
+    if (length < SHORTEST_KEY) return false
+    if (/^[\0\x02\x04][\0-\x13\xff]/.test(latin1(bytes, 8))) return true
+    // gzip ignores those two bytes. A stream that is one by chance ends soon, and its size does not follow.
+    return sample(stream.subarray(0, 512)).length < length || hasSize(length, stream.subarray(0, 520))
+  },
   async *unpack(input) {
     // Streams that follow each other are one content, and a key may lie across two.
     do {
@@ -96,6 +108,13 @@ export const GZIP_IN_BASE64: Packing = {
   },
 }
 
+/** It has no header, so only a file's name gives it away. */
+export const BROTLI: Packing = {
+  kind: 'Brotli',
+  head: /^/,
+  unpack: (input) => inflated(input, 0, createBrotliDecompress),
+}
+
 const zipHeaderSize = (header: Buffer): number => 30 + header.readUInt16LE(26) + header.readUInt16LE(28)
 
 const ZIP_MEMBER: Packing = {
@@ -104,7 +123,7 @@ const ZIP_MEMBER: Packing = {
   async *unpack(input) {
     const ahead = await input.peek()
     const header = Buffer.from(ahead.subarray(0, zipHeaderSize(ahead)))
-    const size = yield* inflated(input, header.length)
+    const size = yield* inflated(input, zipHeaderSize(header))
     checkSize(size, header.subarray(22), (await input.peek()).subarray(0, 24))
   },
 }
@@ -121,12 +140,20 @@ export const ZIP: Signature = signature('K\x03\x04', 1, (header) => {
   const member = { name, start: zipHeaderSize(header), size: header.readUInt32LE(18) || Infinity }
   if (!(header.readUInt8(6) & 1) && PLAIN_METHODS.includes(method)) return { member }
   const whole = { name, start: 0, size: 1 }
-  if (header.readUInt8(6) & 1) return { member: whole, reason: "can't see into encrypted zip" }
+  const zipCount = Number(method === DEFLATE)
+  if (header.readUInt8(6) & 1) return { member: whole, zipCount, reason: "can't see into encrypted zip" }
   return {
     member: whole,
-    ...(method === DEFLATE ? { packing: ZIP_MEMBER } : { reason: `can't see into zip method ${method}` }),
+    ...(method === DEFLATE ? { packing: ZIP_MEMBER, zipCount } : { reason: `can't see into zip method ${method}` }),
   }
 })
+
+/** unzip goes by the directory, so it can unpack a member whose own header is damaged. */
+export const ZIP_ENTRY: Signature = signature(
+  'K\x01\x02',
+  1,
+  (entry) => /^PK.{4}[\0-\x3f].{3}\x08\0.{22}\0\0/s.test(latin1(entry)) && { zipCount: -1 },
+)
 
 async function* zlibStream(input: Input, lead: number): Chunks {
   yield* inflated(input, lead + 2)

@@ -35,6 +35,8 @@ export class Input {
   base: number
   /** Whether the window holds the end of the content. */
   ended = false
+  /** `peek` and `take` go no further than this offset. */
+  limit = Infinity
   private memory: Memory | undefined
   /** The next window is read while this one is searched. */
   private next: { memory: Memory; count: Promise<number> } | undefined
@@ -74,7 +76,7 @@ export class Input {
   async peek(): Promise<Buffer> {
     this.onStep?.()
     await this.fill()
-    return this.window.subarray(this.offset - this.base)
+    return this.window.subarray(this.offset - this.base, this.limit - this.base)
   }
 
   /** Moves the cursor over `size` bytes, or with Infinity to the end. */

@@ -15,7 +15,12 @@ const TAR = signature('star', 258, (header) => {
 const CPIO = signature('07070', 0, (header) => {
   if (!/^07070[12][\dA-Fa-f]{104}/.test(latin1(header, 0, 110))) return undefined
   const [size = 0, nameSize = 0] = [54, 94].map((at) => Number.parseInt(latin1(header, at, 8), 16))
-  return nameSize <= 4096 && { member: { name: nameAt(header, 110, nameSize), start: (113 + nameSize) & ~3, size } }
+  if (nameSize > 4096) return undefined
+  const member = { name: nameAt(header, 110, nameSize), start: (113 + nameSize) & ~3, size }
+  if (member.name !== 'TRAILER!!!') return { member }
+  // The kernel skips zeros here, and unpacks what follows.
+  const zeros = header.subarray(member.start, 65_536).findIndex(Boolean)
+  return { member, next: member.start + Math.max(0, zeros) }
 })
 
 const OLD_CPIO = signature('070707', 0, (header) => {

@@ -1,6 +1,6 @@
 // Recognises content whose bytes are not the bytes of its files, and which the guard can't unpack.
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: these are binary formats
-import { latin1, type Signature, signature } from './signature.ts'
+import { latin1, SHORTEST_KEY, type Signature, signature } from './signature.ts'
 
 const AT_THE_START: [kind: string, magic: string, at?: number][] = [
   ['lzop', '\x89LZO\0'],
@@ -39,6 +39,20 @@ export function opaqueKind(window: Buffer, start: number, end: number): string |
     if (at < end && window[at] === magic.charCodeAt(0) && latin1(window, at, magic.length) === magic) return kind
   }
   return undefined
+}
+
+const MAGIC =
+  /^(\x1f[\x8b\x9d\x9e]|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh|.{4}1AY&SY|\x04\x22\x4d\x18|LZIP|PK\x03\x04|PACK\0\0\0)/s
+const PACKED_NAME =
+  /(\.(t?gz|t?xz|t?zst|t?bz2|lz[4o]?|lzma|Z|br|7z|rar|zip|jar|sfs|squashfs)|initrd\.img[^/]*|initramfs[^/]*\.img)$/
+/** What macOS and GnuPG keep beside a file, under nearly its name. */
+const SIDE_FILE = /(^|\/)\._[^/]*$|\.sig$/
+const TEXT = /^[^\0-\x08\x0e-\x1f\ufffd]+\ufffd?$/
+
+/** By its name or its first bytes. Text does not count: links and dpkg's notes have such names too. */
+export function seemsPacked(name: string, head: string): boolean {
+  const isNamed = PACKED_NAME.test(name) && !SIDE_FILE.test(name)
+  return (isNamed || MAGIC.test(head)) && head.length >= SHORTEST_KEY && !TEXT.test(String(Buffer.from(head, 'latin1')))
 }
 
 /**

@@ -20,11 +20,11 @@ export function isImage(head: Buffer): boolean {
 export async function checkImage(path: string, report: Report): Promise<void> {
   await readDisk(path, localDevices(), async (disk) => {
     const cannotSee = (place: Place, reason: string): void => void report.unseen.push({ ...place, reason })
-    const scanPieces = async (pieces: Piece[], place: Place, file?: Member): Promise<void> => {
+    const scanPieces = async (pieces: Piece[], place: Place, file?: Member, name?: string): Promise<void> => {
       const stored = { fd: disk.handle.fd, pieces }
       const input = new Input(storedReader(stored), pieces[0]?.at)
       try {
-        await scan({ input, place, stored, file }, report)
+        await scan({ input, place, stored, file, name }, report)
       } catch (error) {
         cannotSee(place, messageOf(error))
       } finally {
@@ -53,8 +53,11 @@ export async function checkImage(path: string, report: Report): Promise<void> {
         return []
       })
       for (const { name, size, pieces } of files) {
-        for (const run of runsOf(pieces)) {
-          await scanPieces(run, { ...place, within: [name] }, run[0]?.at === 0 ? { ...WHOLE, size } : undefined)
+        for (const [index, run] of runsOf(pieces).entries()) {
+          // A header that was zeroed may have become a hole.
+          const start = run[0]?.at ?? 0
+          const file = index === 0 ? { ...WHOLE, start, size: size - start } : undefined
+          await scanPieces(run, { ...place, within: [name] }, file, name)
           for (const piece of run) done.push(piece)
         }
       }
@@ -67,7 +70,7 @@ export async function checkImage(path: string, report: Report): Promise<void> {
     const heads = starts.map((offset) => ({ offset, size: Math.min(MIB, disk.size - offset) }))
     for (const { offset, size } of without([...(await dataExtents(disk)), ...heads], [...done, ...borders])) {
       const file = starts.includes(offset) ? { ...WHOLE, start: offset } : undefined
-      await scanPieces([{ at: offset, offset, size }], placeOf(disk, layout, offset), file)
+      await scanPieces([{ at: offset, offset, size }], placeOf(disk, layout, offset), file, offset === 0 ? path : '')
     }
     report.files++
     report.bytes += disk.size

@@ -1,14 +1,14 @@
 // Searches content for keys. Where it finds something packed, at any offset, it searches what that unpacks to.
 import { messageOf } from '../../runtime/shared/errors.ts'
 import { Budget, COST } from './budget.ts'
-import { GIT_OBJECT } from './deflate.ts'
+import { BROTLI, GIT_OBJECT } from './deflate.ts'
 import { TINYSSH_SIZE, tinySshKey } from './dropbear.ts'
 import type { Key } from './formats.ts'
 import { AFTER, type Chunks, chunkReader, Input, type Stored, storedOffset } from './input.ts'
-import { opaqueKind } from './opaque.ts'
+import { opaqueKind, seemsPacked } from './opaque.ts'
 import type { Place, Report } from './report.ts'
 import { PACKINGS, search } from './search.ts'
-import { type Found, latin1, type Member, type Packing } from './signature.ts'
+import { type Found, latin1, type Member, type Packing, SHORTEST_KEY } from './signature.ts'
 
 const DEEPEST = 8
 const MOST_FINDINGS = 10_000
@@ -21,6 +21,8 @@ export interface Content {
   place: Place
   /** Set if the content starts as a file or a partition does. */
   file?: Member
+  /** That file's name, which `place` already holds. */
+  name?: string
   /** Set if it is read from a disk. */
   stored?: Stored
   /** Set if it is unpacked. */
@@ -36,6 +38,8 @@ class Scan {
   /** The last file that began, after the archives that it lies in. */
   private members: Member[] = []
   private reasons: Set<string> | undefined
+  /** The deflated members that were met, less those that a zip's directory has listed. */
+  private zipCount = 0
 
   constructor(
     private readonly content: Content,
@@ -43,9 +47,9 @@ class Scan {
   ) {}
 
   async run(): Promise<void> {
-    const { input, file, packed } = this.content
+    const { input, file, name, packed } = this.content
     await input.fill()
-    const first = file && this.enter(file)
+    const first = file && this.enter(file, name)
     if (first) await this.open(first, input.offset)
     for (let ended = false; !ended; ) {
       await input.fill()
@@ -63,39 +67,62 @@ class Scan {
     }
   }
 
-  private async note({ start, key, member, packing, reason }: Found): Promise<void> {
+  private async note({ start, key, member, packing, next, zipCount = 0, reason }: Found): Promise<void> {
     const offset = this.content.input.base + start
     const inner = member && this.enter({ ...member, start: offset + member.start })
     if (key) this.addKey(offset, key)
     if (reason) this.cannotSee(this.placeOf(offset), reason)
-    if (packing) await this.open(packing, offset)
+    if (this.zipCount + zipCount >= 0) this.zipCount += zipCount
+    else this.cannotSee(this.placeOf(offset), "can't see into zip: a member is damaged or missing")
+    const following = next && this.packingAt(offset + next, Infinity, '')
+    if (packing) await this.open(packing, offset, member?.name)
     else if (inner) await this.open(inner, offset + member.start)
+    else if (following) await this.open(following, offset + next)
   }
 
-  /** At the start of a file, a few bytes are proof enough. Gives its packing, if it has one. */
-  private enter(member: Member): Packing | undefined {
+  /** Gives the member's packing, if it has one. */
+  private enter(member: Member, name = member.name): Packing | undefined {
     const around = this.membersAt(member.start).filter(({ size }) => size < Infinity)
     this.members = [...around.slice(0, DEEPEST), member]
-    const { window, base } = this.content.input
-    const at = member.start - base
-    const end = Math.min(window.length, at + member.size)
-    const key = end - at === TINYSSH_SIZE && tinySshKey(window.subarray(at, end))
-    if (key) this.addKey(member.start, key)
-    const kind = opaqueKind(window, at, end)
-    if (kind) this.cannotSee(this.placeOf(member.start), `can't see into ${kind}`)
-    const head = latin1(window, at, Math.min(16, end - at))
-    if (ANY_HEAD.test(head)) return PACKINGS.find((packing) => packing.head.test(head))
-    return GIT_OBJECT.head.test(head) && GIT_OBJECT.isReal?.(window.subarray(at)) ? GIT_OBJECT : undefined
+    return this.packingAt(member.start, member.size, name)
   }
 
-  private async open(packing: Packing, offset: number): Promise<void> {
+  /** At the start of a file, a few bytes are proof enough. */
+  private packingAt(start: number, size: number, name: string): Packing | undefined {
+    const { window, base } = this.content.input
+    const at = start - base
+    const end = Math.min(window.length, at + size)
+    const key = end - at === TINYSSH_SIZE && tinySshKey(window.subarray(at, end))
+    if (key) this.addKey(start, key)
+    const kind = opaqueKind(window, at, end)
+    if (kind) this.cannotSee(this.placeOf(start), `can't see into ${kind}`)
+    const head = latin1(window, at, Math.min(SHORTEST_KEY, end - at))
+    if (ANY_HEAD.test(head)) return PACKINGS.find((packing) => packing.head.test(head))
+    if (GIT_OBJECT.head.test(head) && GIT_OBJECT.isReal?.(window.subarray(at))) return GIT_OBJECT
+    if (kind || !seemsPacked(name, head)) return undefined
+    // The search will come to a header that starts here, such as that of a zip.
+    const hits = search(window, base, at, Math.min(end, at + 512))
+    if (hits.some(({ signature, offset }) => signature.read(window, offset - base, base)?.start === at))
+      return undefined
+    if (name.endsWith('.br')) return BROTLI
+    this.cannotSee(this.placeOf(start), 'it seems to be packed, but its header is damaged or unknown')
+    return undefined
+  }
+
+  private async open(packing: Packing, offset: number, name?: string): Promise<void> {
     const { input, stored, packed } = this.content
     input.offset = offset
     const { depth, budget } = packed ?? { depth: 0, budget: new Budget(this.report, input) }
     const place = this.placeOf(offset)
-    const fail = (why: string): void => this.cannotSee(place, `can't see into ${packing.kind}: ${why}`)
-    const { start, size } = this.membersAt(offset).at(-1) ?? WHOLE
-    const chunks = packing.unpack(input, { size: start + size - offset, stored })
+    const fail = (why: string): void => {
+      this.cannotSee(place, `can't see into ${packing.kind}: ${why}`)
+      // Its directory may be lost, and its members must not make up for those of the next zip.
+      if (packing.kind === 'zip') this.zipCount = 0
+    }
+    const { start } = this.membersAt(offset).at(-1) ?? WHOLE
+    // A damaged length must not swallow the files that follow. A zip's deflated member counts as one byte.
+    input.limit = Math.min(...this.membersAt(offset + 1).map(({ start, size }) => start + size))
+    const chunks = packing.unpack(input, stored)
     // What came before an error is still searched.
     async function* unpacked(): Chunks {
       try {
@@ -116,6 +143,7 @@ class Scan {
       input: new Input(chunkReader(unpacked()), 0, () => budget.spend(COST.step)),
       place: { ...place, within, inside: packing.kind },
       file: WHOLE,
+      name,
       packed: { depth: depth + 1, budget },
     }
     try {
@@ -133,7 +161,9 @@ class Scan {
   }
 
   private membersAt(offset: number): Member[] {
-    return this.members.filter(({ start, size }) => offset >= start && offset < start + size)
+    // A member ends with its archive, whatever size its header claims.
+    const ended = this.members.findIndex(({ start, size }) => offset < start || offset >= start + size)
+    return ended < 0 ? this.members : this.members.slice(0, ended)
   }
 
   private placeOf(offset: number): Place {

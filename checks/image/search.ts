@@ -1,5 +1,5 @@
 // Finds every signature in a window. Nearly all of a scan's time is spent here.
-import { GIT_OBJECT, GIT_PACK, GZIP, GZIP_IN_BASE64, ZIP } from './deflate.ts'
+import { GIT_OBJECT, GIT_PACK, GZIP, GZIP_IN_BASE64, ZIP, ZIP_ENTRY } from './deflate.ts'
 import { DROPBEAR, DROPBEAR_IN_BASE64 } from './dropbear.ts'
 import { MARKERS } from './markers.ts'
 import { MEMBERS } from './members.ts'
@@ -24,6 +24,7 @@ const BINARY = [
   IN_TEXT,
   ...MEMBERS,
   ZIP,
+  ZIP_ENTRY,
   ...DROPBEAR,
   ...OPAQUE,
   packed(GZIP, '\x1f\x8b\x08'),

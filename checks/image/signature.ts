@@ -2,6 +2,8 @@
 import type { Key } from './formats.ts'
 import type { Chunks, Input, Stored } from './input.ts'
 
+export const SHORTEST_KEY = 48
+
 /** A file in an archive or a file system. */
 export interface Member {
   name: string
@@ -15,11 +17,8 @@ export interface Packing {
   head: RegExp
   /** In the middle of a file, this tells it from chance, and from a program that knows the format. */
   isReal?(bytes: Buffer, offset?: number): boolean
-  /**
-   * Moves the cursor over the packed bytes, and gives the unpacked ones. A RangeError means that it is damaged.
-   * `size` is what is left of its file, if that is known.
-   */
-  unpack(input: Input, around: { size: number; stored?: Stored }): Chunks
+  /** Moves the cursor over the packed bytes, and gives the unpacked ones. A RangeError means that it is damaged. */
+  unpack(input: Input, stored?: Stored): Chunks
 }
 
 /** `start` counts from the start of the window. */
@@ -29,6 +28,10 @@ export interface Found {
   /** Its own `start` counts from the start of its header. */
   member?: Member
   packing?: Packing
+  /** Where something else may start as a file does, counted as a member's `start` is. */
+  next?: number
+  /** 1 for a deflated member of a zip, and -1 for its entry in the zip's directory. */
+  zipCount?: number
   /** Why this place can't be checked. */
   reason?: string
 }

@@ -13,7 +13,7 @@ export const SQUASHFS: Packing = {
   kind: 'squashfs',
   head: /^hsqs/,
   isReal: (bytes) => bytes.readUInt32LE(12) === 2 ** bytes.readUInt16LE(22) && bytes.readUInt32LE(12) >= 4096,
-  async *unpack(input, { stored }) {
+  async *unpack(input, stored) {
     requireProgram('unsquashfs')
     const size = (await input.peek()).readUIntLE(40, 6)
     const offset = stored && storedOffset(stored, input.offset, size)

@@ -9,15 +9,15 @@ import { latin1, type Packing } from './signature.ts'
 type Walk = (bytes: Buffer) => Generator<number, void, Buffer>
 
 function stream(kind: string, head: RegExp, [program = '', ...args]: string[], walk?: Walk): Packing {
-  async function* packed(input: Input, size: number): Chunks {
-    if (!walk) return yield* input.take(size)
+  async function* packed(input: Input): Chunks {
+    if (!walk) return yield* input.take(Infinity)
     // Streams that follow each other are one content, and a key may lie across two.
     do {
       const steps = walk(await input.peek())
       for (let step = steps.next(); !step.done; step = steps.next(await input.peek())) yield* input.take(step.value)
     } while (head.test(latin1(await input.peek())))
   }
-  return { kind, head, unpack: (input, { size }) => outputOf(program, ['-dc', ...args], packed(input, size)) }
+  return { kind, head, unpack: (input) => outputOf(program, ['-dc', ...args], packed(input)) }
 }
 
 /** For a stream with no lengths in it. `endIn` gives the length up to its end, if that is in sight. */
@@ -82,7 +82,7 @@ export const ZSTD: Packing = {
     yield checkSize
   }),
   isReal(bytes, offset = 1) {
-    if (bytes[0] === 0x50 || bytes.readUInt8(4) & 0x1b) return false
+    if (bytes[0] === 0x50 || bytes.readUInt8(4) & 0x0b) return false
     const block = bytes.readUIntLE(zstdHeaderSize(bytes), 3)
     // A block that is not compressed is full, or else the last, which the search sees through.
     if ((block & 6) !== 4) return block >> 3 === ZSTD_BLOCK
@@ -114,7 +114,9 @@ export const LZ4: Packing = {
     const flags = bytes.readUInt8(4)
     if (bytes[0] === 2) {
       // The kernel's kind has no end mark. It ends before a block that can't be one.
-      for (bytes = yield 4; isLz4Block(bytes); ) bytes = yield 4 + bytes.readUInt32LE(0)
+      bytes = yield 4
+      if (bytes.length > 0 && !isLz4Block(bytes)) throw new RangeError('no first block')
+      while (isLz4Block(bytes)) bytes = yield 4 + bytes.readUInt32LE(0)
       return
     }
     for (bytes = yield 7 + (flags & 8); bytes.readUInt32LE(0) !== 0; ) {

@@ -53,7 +53,7 @@ async function checkFile(file: Path, report: Report): Promise<void> {
     await input.fill()
     if (isImage(input.window)) return await checkImage(String(file), report)
     const known = report.keys.length
-    await scan({ input, place: { path: String(file) }, stored, file: WHOLE }, report)
+    await scan({ input, place: { path: String(file) }, stored, file: WHOLE, name: String(file) }, report)
     report.files++
     report.bytes += input.offset
     if (report.keys.length > known && input.offset <= 16 * MIB) addLines(readFileSync(fd), report.keys.slice(known))

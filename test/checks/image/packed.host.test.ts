@@ -1,4 +1,6 @@
 // Archives, streams, file systems and keys, each made by the real program.
+import { createPrivateKey } from 'node:crypto'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { startHost } from '../../support/host.ts'
 
@@ -40,7 +42,7 @@ const STREAMS = [
 const KEY = ['etc/key']
 /** A script that prints the file, and the way to the key in it. */
 const FILES = [
-  ...[...STREAMS, 'lzma -9', 'lzma'].map((pack) => [
+  ...[...STREAMS, 'lzma -9', 'lzma', 'lzma -1'].map((pack) => [
     `cat early.cpio; ${pack} <in.cpio`,
     [expect.stringContaining(' at byte '), 'etc/key'],
   ]),
@@ -53,6 +55,15 @@ const FILES = [
   ]),
   [`echo 'content: |'; gzip <in.cpio | base64 | sed 's/^/  /'; echo 'path: /a'`, ['base64 at byte 13', 'etc/key']],
   [`(gzip <in/b | base64; gzip <key | base64) | jq -Rs`, [expect.stringMatching(/^base64 at/)]],
+  // Each has a header byte that no packer writes, and that the unpacker ignores.
+  ...[
+    ['gzip <key', 8, 'ff'],
+    ['gzip <key', 9, '63'],
+    ['zstd -c key', 4, '74'],
+  ].map(([pack, at, byte]) => [
+    `${pack} >odd; printf x; head -c ${at} odd; printf '\\x${byte}'; tail -c +${at + 2} odd`,
+    [expect.stringMatching(/ at byte 1$/)],
+  ]),
   ['compress -f <in.tar', ['./etc/key']],
   ['gzip <in.cpio; cat early.cpio', KEY],
   ['xz <key >k.xz; echo k.xz | cpio --quiet -o -H odc', ['k.xz']],
@@ -182,6 +193,69 @@ test('what can not be opened fails the check by name, until it is skipped', asyn
   }
   expect(await guard('one.img')).toMatchObject({ ok: false, unseen: [{ within: ['/cut.gz'] }] })
   expect((await guard('one.img --skip /cut.gz')).ok).toBe(true)
+})
+
+/** The end of the name, what packs the file, the size of its header, and the size of its magic. */
+const HEADERS = [
+  ['gz', 'gzip -c plain', 16, 2],
+  ['xz', 'xz -0 <plain', 14, 5],
+  ['zst', 'zstd -c plain', 10, 4],
+  ['bz2', 'bzip2 <plain', 15, 3],
+  ['lz4', 'lz4 <plain', 11, 4],
+  ['legacy.lz4', 'lz4 -l <plain', 8, 4],
+  ['lz', 'lzip -0 <plain', 7, 4],
+  ['lzma', 'lzma -0 <plain', 14, Infinity],
+  ['Z', 'compress -f <plain', 3, 2],
+  ['lzo', 'lzop <plain', 9, 5],
+  ['zip', 'zip -qX plain.zip plain; cat plain.zip', 31, 0],
+  ['sfs', 'mksquashfs plain plain.sfs -mkfs-time 1 -all-time 1 >&2; cat plain.sfs', 8, 4],
+]
+
+/** The folder as a tree, as members of an archive, and in an image. Gives the names of the files in each report. */
+async function reportedIn(folder) {
+  await sh(
+    `(cd ${folder}; ls -A | cpio --quiet -o -H newc) >${folder}.cpio; mke2fs -q -N 999 -d ${folder} ${folder}.img 8M`,
+  )
+  const namesOf = (places) =>
+    places.map(({ path, within }) => (path.includes('/') ? path : within[0]).split('/').at(-1))
+  const verdicts = [await guard(folder), await guard(`${folder}.cpio`), await guard(`${folder}.img`)]
+  return verdicts.map(({ findings, unseen }) => ({ found: namesOf(findings).sort(), unseen: namesOf(unseen) }))
+}
+
+test('a damaged header hides no key, while the name or the magic says that the file is packed', async () => {
+  const der = Buffer.concat([Buffer.from('302e020100300506032b657004220420', 'hex'), Buffer.alloc(32, 'seed')])
+  const key = createPrivateKey({ key: der, format: 'der', type: 'pkcs8' }).export({ type: 'pkcs8', format: 'pem' })
+  // The folded copy makes lz4 shrink the key too.
+  await host.write('/root/plain', key.replace(/.{9}/g, '$&\n') + key)
+  await sh(`mkdir damaged; touch -d 2020-01-01 plain; cpio --quiet -o -H newc </dev/null >empty.cpio
+    ${HEADERS.map(([type, script]) => `( ${script} ) >good.${type}`).join('\n')}`)
+  const root = `/proc/${host.pid}/root/root`
+  const early = readFileSync(`${root}/empty.cpio`)
+  const files = new Map()
+  for (const [type, , size, magic] of HEADERS) {
+    const good = readFileSync(`${root}/good.${type}`)
+    for (let at = 0; at < size; at++) {
+      for (const byte of [0, good[at] ^ 255]) {
+        const bytes = Buffer.from(good).fill(byte, at, at + 1)
+        files.set(`${at}-${byte}.${type}`, bytes)
+        if (at >= magic) files.set(`${type}-${at}-${byte}`, byte ? bytes : Buffer.concat([early, bytes]))
+      }
+    }
+  }
+  files.set('hole.gz', readFileSync(`${root}/in/a`).fill(0, 0, 4096))
+  for (const [name, bytes] of files) writeFileSync(`${root}/damaged/${name}`, bytes)
+  await sh('zip -qj damaged/outer damaged/0-0.gz damaged/hole.gz; mv damaged/outer.zip damaged/outer')
+  for (const { found, unseen } of await reportedIn('damaged')) {
+    expect([...files.keys(), 'outer'].filter((name) => !found.includes(name) && !unseen.includes(name))).toEqual([])
+  }
+})
+
+test('a file that only has the name of a packed one is searched as what it is, and a .br as Brotli', async () => {
+  await sh(`mkdir named; cd named; cp ../key text.gz; cp ../in.tar plain.tar.gz; xz <../key >xz.gz; touch empty.gz
+    ln -s ${'../ü'.repeat(20)} link.gz; head -c 99 /bin/true >._mac.gz; zip -q - ../in/b >clean.zip
+    node -e 'process.stdout.write(zlib.brotliCompressSync(fs.readFileSync(0)))' <../key >key.br`)
+  const expected = { found: ['key.br', 'plain.tar.gz', 'text.gz', 'xz.gz'], unseen: [] }
+  expect(await reportedIn('named')).toEqual(Array(3).fill(expected))
 })
 
 test.each([
