@@ -3,7 +3,6 @@
 import { existsSync, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import { UsageError } from '../engine/obstacle.ts'
-import { MOUNT_BASE, requireMounted } from '../seed/media/folder.ts'
 import { type Medium, openDevice, openFolder, openImage } from '../seed/media/medium.ts'
 import { removableDevices } from '../seed/media/open.ts'
 import { ask, hasTerminal } from './command.ts'
@@ -71,14 +70,18 @@ export async function withMedium<Result>(
   }
 }
 
-/** A new folder is fine for an export, but not where sticks get mounted. */
+/** A new folder is fine for an export. Where sticks get mounted, it would only look like a seeded stick. */
 function checkedFolder(path: string): string {
   const folder = resolve(path)
+  const mountBase = /^\/(mnt|media|run\/media|Volumes)(?=\/|$)/.exec(folder)?.[0]
   if (existsSync(folder)) {
-    if (!statSync(folder).isDirectory())
-      throw new Error(`${folder} is not a folder. A file takes --image, and a disk --device.`)
-    requireMounted(folder)
-  } else if (MOUNT_BASE.test(folder) || !existsSync(dirname(folder))) {
+    const stats = statSync(folder)
+    if (!stats.isDirectory()) throw new Error(`${folder} is not a folder. A file takes --image, and a disk --device.`)
+    if (mountBase && stats.dev === statSync(dirname(mountBase)).dev)
+      throw new Error(`Nothing is mounted at ${folder}. Mount the stick, or export to another folder.`)
+    return folder
+  }
+  if (mountBase || !existsSync(dirname(folder))) {
     throw new Error(`The folder ${folder} does not exist. Is the stick mounted?`)
   }
   return folder

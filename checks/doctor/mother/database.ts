@@ -281,7 +281,7 @@ export const readOnly: Check<MotherHost> = {
 }
 
 /** A stick that has not booted yet is no sign of a loss. */
-const OLDER_KEYS = `SELECT name, kind FROM hive_keys
+const OLDER_KEYS = `SELECT name, kind = 'node' OR last_used_at IS NOT NULL AS issued FROM hive_keys
   WHERE revoked_at IS NULL AND NOT EXISTS (SELECT FROM hive_nodes) AND NOT EXISTS (SELECT FROM task_costs)
     AND (last_used_at IS NOT NULL OR created_at < (SELECT min(applied_at) FROM colibri_migrations))
   ORDER BY kind, name`
@@ -296,7 +296,7 @@ export const hiveData: Check<MotherHost> = {
   title: 'the database has not lost its nodes',
   needs: ['query', 'authorized-key'],
   async run(host) {
-    const keys = await host.postgres.rows<{ name: string; kind: string }>(OLDER_KEYS)
+    const keys = await host.postgres.rows<{ name: string; issued: boolean }>(OLDER_KEYS)
     const command = kitCommand('restore', 'FILE')
     if (keys.length === 0) {
       const [anew] = await host.postgres.rows<{ made: Date }>(NEW_DATABASE)
@@ -311,7 +311,7 @@ export const hiveData: Check<MotherHost> = {
     }
     return {
       // Every mother has a shared key, whether or not any stick got it.
-      status: keys[0]?.kind === 'node' ? 'fail' : 'warn',
+      status: keys.some(({ issued }) => issued) ? 'fail' : 'warn',
       summary: 'the database has no node and no cost, though keys were issued or used before',
       evidence: [`those keys: ${listed(keys.map(({ name }) => name))}`],
       advice: 'If you mean to start anew, let a node register. Otherwise restore a backup:',

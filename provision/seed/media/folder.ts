@@ -7,8 +7,6 @@ import { makeFolders, synced } from '../../../runtime/shared/files.ts'
 import { handOver } from '../../host/sudo.ts'
 import { causeOf, LARGEST_FILE, type SeedSource, type SeedTarget, seedTarget } from './store.ts'
 
-export const MOUNT_BASE = /^\/(mnt|media|run\/media|Volumes)(?=\/|$)/
-
 export function folderSource(root: string): SeedSource {
   return {
     name: root,
@@ -68,16 +66,6 @@ export function folderTarget(root: string): SeedTarget {
       for (const folder of touched) synced(join(root, folder), 'r')
     },
   })
-}
-
-/** Where sticks get mounted, a folder of this host's own disk would only look like a seeded stick. */
-export function requireMounted(folder: string): void {
-  const base = MOUNT_BASE.exec(folder)?.[0]
-  if (!base) return
-  let nearest = folder
-  while (!fs.existsSync(nearest)) nearest = dirname(nearest)
-  if (fs.statSync(nearest).dev === fs.statSync(dirname(base)).dev)
-    throw new Error(`Nothing is mounted at ${folder}. Mount the stick, or export to another folder.`)
 }
 
 /** Refuses links. FAT has none, and one below the root would lead root's reads and writes astray. */

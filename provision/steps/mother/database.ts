@@ -71,7 +71,7 @@ export function restoreEndedStep(postgres: Postgres): Step {
         [],
         'postgres',
       )
-      const named = (name: string) => rows.find((row) => row.name === name)
+      const named = (name: string): (typeof rows)[number] | undefined => rows.find((row) => row.name === name)
       const change = (sql: string, minor = true): Change => ({
         summary: sql,
         minor,

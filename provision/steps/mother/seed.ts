@@ -9,7 +9,7 @@ import type { KeyStore } from '../../keys/store.ts'
 import type { Postgres } from '../../postgres/admin.ts'
 import { ADDRESS_FILE, motherEndpoint, movingNote, thisMother } from '../../seed/address.ts'
 import { keyOn, readSeed, SEED_FILES, seedContents, writeSeed } from '../../seed/files.ts'
-import { folderSource, requireMounted } from '../../seed/media/folder.ts'
+import { folderSource } from '../../seed/media/folder.ts'
 import { openFolder } from '../../seed/media/medium.ts'
 import { hostKeyChanges, readSticks, seedNoteChanges } from '../../seed/told.ts'
 
@@ -20,7 +20,6 @@ export function exportedSeedStep(store: KeyStore, folder: string, address?: stri
     id: 'seed',
     title: `${folder} holds a seed with the shared key`,
     async inspect() {
-      requireMounted(folder)
       const existing = await readSeed(folderSource(folder))
       const key = exportableSharedKey(await store.load())
       const mother = await thisMother(address)

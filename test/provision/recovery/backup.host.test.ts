@@ -182,3 +182,10 @@ test('a backup that cannot be written leaves the older one, and an emptied datab
     summary: expect.stringContaining('made anew'),
   })
 })
+
+test('an emptied database fails the doctor also where the sticks have only the shared key', async () => {
+  const host = await hostForTest('mother')
+  await (await callerWith(host)).register({ hostname: 'x' })
+  await host.sql('TRUNCATE hive_nodes CASCADE')
+  expect(await doctor(host)).toMatchObject({ code: 1, rootCause: 'hive-data' })
+})

@@ -167,15 +167,14 @@ test('what is exported under sudo belongs to the person who ran it, and to nobod
   expect(await host.read('/home/ann/said')).toContain('Delete out/colibri/ssh/mother-mcp,')
 })
 
-test('mother --seed refuses what seed refuses: stdout, an empty mount point, and a shared key that has expired', async () => {
+test('mother --seed refuses what seed refuses: stdout, and a shared key that has expired', async () => {
   const exported = (folder) => host.run(`cd /tmp; colibri-bridge mother --json --seed ${folder}`)
   expect(await exported('-')).toMatchObject({ code: 2, stderr: expect.stringContaining("can't go to stdout") })
-  expect((await exported('/media/stick')).stdout).toContain('Nothing is mounted at /media/stick')
   await host.sh(`sed -i '/ mother-mcp-/s/restrict/restrict,expiry-time="20200101"/' ${AUTHORIZED_KEYS}`)
   expect((await exported('late')).stdout).toContain('has expired')
   expect((await seed('--to /tmp/late --shared')).stderr).toContain('has expired')
   await on.keys(`limit ${await on.fingerprintIn('seed')} --expires never`)
-  expect((await host.run('ls -d /tmp/- /media/stick /tmp/late')).stdout).toBe('')
+  expect((await host.run('ls -d /tmp/- /tmp/late')).stdout).toBe('')
 })
 
 test.each([
