@@ -280,10 +280,11 @@ export const readOnly: Check<MotherHost> = {
   },
 }
 
-/** A stick that has not booted yet is no sign of a loss. */
-const OLDER_KEYS = `SELECT name, kind = 'node' OR last_used_at IS NOT NULL AS issued FROM hive_keys
+/** A stick that has not booted yet is no sign of a loss, and nor is a hive that `fleet` has emptied since. */
+const OLDER_KEYS = `SELECT name, kind = 'node' OR fingerprint IN (SELECT fingerprint FROM hive_usage) AS issued FROM hive_keys
   WHERE revoked_at IS NULL AND NOT EXISTS (SELECT FROM hive_nodes) AND NOT EXISTS (SELECT FROM task_costs)
-    AND (last_used_at IS NOT NULL OR created_at < (SELECT min(applied_at) FROM colibri_migrations))
+    AND (last_used_at > coalesce((SELECT max(happened_at) FROM hive_events WHERE kind = 'fleet'), '-infinity')
+         OR created_at < (SELECT min(applied_at) FROM colibri_migrations))
   ORDER BY kind, name`
 
 /** One node that registers ends the failure, though the history is still gone. */

@@ -186,6 +186,10 @@ test('a backup that cannot be written leaves the older one, and an emptied datab
 test('an emptied database fails the doctor also where the sticks have only the shared key', async () => {
   const host = await hostForTest('mother')
   await (await callerWith(host)).register({ hostname: 'x' })
+  await host.sh('colibri-bridge fleet forget x --yes')
+  expect((await doctor(host)).check('hive-data').status, 'emptied on purpose').toBe('pass')
+  await host.sql('UPDATE hive_keys SET last_used_at = NULL')
+  await (await callerWith(host)).register({ hostname: 'x' })
   await host.sql('TRUNCATE hive_nodes CASCADE')
   expect(await doctor(host)).toMatchObject({ code: 1, rootCause: 'hive-data' })
 })
