@@ -6,10 +6,10 @@ import {
   NODE_JOIN,
   NODE_LABELS,
   type NodeLabel,
-  preferHashing,
   SUMS,
   SUMS_OF_SUMS,
   sumsByNode,
+  TOKENS,
   totalOf,
 } from './figures.ts'
 import { enterPeriod, type Period, within } from './period.ts'
@@ -35,7 +35,10 @@ const sumsBy =
   (key: string) =>
   (condition: string): string =>
     `SELECT ${key}, ${SUMS} FROM task_costs WHERE ${condition} GROUP BY 1`
-const sumsByDay = sumsBy('finished_at::date AS day')
+const DATED = `SELECT finished_at::date AS day, success, cost_usd, ${TOKENS} FROM task_costs`
+/** The planner takes each time for another day, and would use one core. Behind a UNION it assumes few days. */
+const sumsByDay = (condition: string): string =>
+  `SELECT day, ${SUMS} FROM (${DATED} WHERE ${condition} UNION ALL ${DATED} WHERE false) AS tasks GROUP BY 1`
 /** By way of the days, which spares a million rows their formatting. */
 const sumsByMonth = (condition: string): string =>
   `SELECT to_char(day::timestamp, 'YYYY-MM') AS month, ${SUMS_OF_SUMS} FROM (${sumsByDay(condition)}) AS days GROUP BY 1`
@@ -55,7 +58,6 @@ export async function sumCosts(database: Database, question: CostsQuestion): Pro
   const { sums, labels, join = '', order } = GROUPS[by]
   const period = await enterPeriod(database, question)
   const filter = await taskFilter(database, question, period)
-  await preferHashing(database)
   const found = await selectOne<Omit<CostReport, 'by' | 'period'>>(database, (bind) => {
     const rows = `SELECT ${labels}, ${FIGURES} FROM sums ${join} ORDER BY ${order} LIMIT ${bind(limit ?? MAX_ROWS)}`
     return `WITH sums AS (${sums(filter(bind))})

@@ -1,5 +1,4 @@
 // The figures of a group of tasks. PostgreSQL does all the arithmetic, and money leaves it as text.
-import type { Database } from './reading.ts'
 
 /** A decimal number with all its digits, and never an exponent. */
 export type Money = string
@@ -76,11 +75,6 @@ export interface NodeLabel {
   node: string | null
   /** False where the cost is not that of a registered node, even if one has this name. */
   linked: boolean
-}
-
-/** The planner can't tell how few days there are, and would sort every row to group them. */
-export async function preferHashing(database: Database): Promise<void> {
-  await database.query('SET LOCAL enable_sort = off')
 }
 
 /** SQL for a query's rows as one JSON array, in their order. */

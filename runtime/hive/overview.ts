@@ -7,7 +7,6 @@ import {
   NODE_JOIN,
   NODE_LABELS,
   type NodeLabel,
-  preferHashing,
   SUMS,
   totalOf,
 } from './figures.ts'
@@ -62,7 +61,8 @@ const columnsIn = (zone: string): Record<Dimension, Record<Part, string>> => ({
 /** It comes before the sums on their connection. */
 export async function prepareSums(database: Database, { zone }: Period): Promise<void> {
   await useZone(database, zone)
-  await preferHashing(database)
+  // The planner can't tell how few days there are, and would sort every row to group them.
+  await database.query('SET LOCAL enable_sort = off')
 }
 
 /** The total of the period, and its sums by all but the node. */
