@@ -1,8 +1,7 @@
 // Makes this host the mother of a backup: npx zx provision/restore.ts /root/mother.tar --check
 
-import { createReadStream } from 'node:fs'
 import { printable } from '../runtime/shared/text.ts'
-import { CHUNK, unpack, withScratchFolder } from './backup/archive.ts'
+import { unpack, withScratchFolder } from './backup/archive.ts'
 import { type Backup, openBackup } from './backup/contents.ts'
 import { command, runCommand } from './cli/command.ts'
 import { checkOption, clusterOption, jsonOption, yesOption } from './cli/options.ts'
@@ -44,10 +43,7 @@ async function main(file: string, flags: Flags): Promise<void> {
   requireRoot('Restoring')
   await withScratchFolder(async (folder) => {
     // A damaged file is refused here.
-    const checksum = await (file === '-'
-      ? unpack(process.stdin, 'stdin', folder)
-      : unpack(createReadStream(file, CHUNK), file, folder))
-    const backup = openBackup(folder, checksum)
+    const backup = openBackup(folder, await unpack(file, folder))
     await withPostgres(flags.cluster, async (postgres) => {
       const steps = await restoreSteps(postgres, backup)
       // Whoever is about to be asked first sees which keys will be live.

@@ -1,9 +1,17 @@
 // A backup's file: a tar archive, and after its end one block with the archive's SHA-256, which tar passes over.
 
 import { createHash } from 'node:crypto'
-import { appendFileSync, createReadStream, createWriteStream, lstatSync, mkdtempSync, rmSync, statSync } from 'node:fs'
+import {
+  appendFileSync,
+  createReadStream,
+  createWriteStream,
+  lstatSync,
+  mkdtempSync,
+  realpathSync,
+  rmSync,
+  statSync,
+} from 'node:fs'
 import { join } from 'node:path'
-import type { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { pipeline } from 'node:stream/promises'
 import { namesIn } from '../../runtime/shared/files.ts'
@@ -12,7 +20,7 @@ import { run } from '../host/shell.ts'
 
 const BLOCK = 512
 const MARK = 'colibri-bridge backup, sha256 '
-export const CHUNK = { highWaterMark: 2 ** 20 }
+const CHUNK = { highWaterMark: 2 ** 20 }
 
 async function checksumOf(path: string, size: number): Promise<string> {
   const hash = createHash('sha256')
@@ -43,14 +51,16 @@ export async function pack(folder: string, entries: string[], path: string): Pro
   return checksum
 }
 
-/** Checks it whole, and only then unpacks it into `folder`. Gives its checksum. */
-export async function unpack(input: Readable, name: string, folder: string): Promise<string> {
-  // A copy, because a pipe can be read only once, and a file may change meanwhile.
+/** Checks it whole, and only then unpacks it into `folder`. Gives its checksum. `file` may be a pipe, or - for stdin. */
+export async function unpack(file: string, folder: string): Promise<string> {
   const copy = join(folder, 'archive')
-  await pipeline(input, createWriteStream(copy, CHUNK))
-  const checksum = await verifyArchive(copy, name)
-  await run`tar -xpf ${copy} -C ${folder} --no-same-owner`
-  rmSync(copy)
+  const isPlain = file !== '-' && statSync(file).isFile()
+  // A pipe can be read only once.
+  if (!isPlain) await pipeline(file === '-' ? process.stdin : createReadStream(file), createWriteStream(copy))
+  const path = isPlain ? realpathSync(file) : copy
+  const checksum = await verifyArchive(path, file === '-' ? 'stdin' : file)
+  await run`tar -xpf ${path} -C ${folder} --no-same-owner`
+  rmSync(copy, { force: true })
   return checksum
 }
 

@@ -102,6 +102,8 @@ function sourcesIn(folder: string): string[] {
 async function bundle(options: BuildOptions): Promise<Bundle> {
   // Loaded only here: esbuild cannot be bundled, and an installed kit does not have it.
   const { build }: typeof import('esbuild') = createRequire(import.meta.url)('esbuild')
+  // esbuild is written in Go, and would spend two fifths of its short life on collecting garbage.
+  process.env.GOGC ??= '1000'
   const { outputFiles } = await build({
     absWorkingDir: KIT_ROOT,
     bundle: true,

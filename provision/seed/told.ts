@@ -65,7 +65,7 @@ async function recordedHostKeys(postgres: Postgres): Promise<HostKey[]> {
 }
 
 export async function readSticks(postgres: Postgres): Promise<{ offered: Offered[]; sticks: Stick[] }> {
-  const [recorded, served] = [await recordedHostKeys(postgres), await hostKeys()]
+  const [recorded, served] = await Promise.all([recordedHostKeys(postgres), hostKeys()])
   const offered = served.map((key) => ({
     fingerprint: fingerprintOf(key),
     type: key.type,

@@ -18,7 +18,7 @@ for (const rows of SIZES) {
              now() - (${rows} - n) * interval '1 second'
       FROM generate_series(1, ${rows}) AS n;
       VACUUM ANALYZE`)
-    const turns = { turns: rows > 2e6 ? 1 : 3, runs: 1 }
+    const turns = { turns: rows > 2e6 ? 1 : 5, runs: 1 }
     const peak = (script) => `/usr/bin/time -f %M -o /root/peak ${script}`
     const printPeak = async () =>
       console.log(`  its largest process: ${Math.round((await host.read('/root/peak')) / 1024)} MB`)

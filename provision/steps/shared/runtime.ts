@@ -49,9 +49,10 @@ export function runtimeStep({ withSnapshot = [], plain = [] }: { withSnapshot?: 
       changes.push(...(await fileChanges({ path: START_SCRIPT, content: script, mode: 0o755, noDiff: true })))
       for (const path of [...withSnapshot.map(snapshotPath), ...withSnapshot.map(stampPath)])
         changes.push(...(await permissionChanges({ path, mode: 0o644 })))
+      const isCurrent = await Promise.all(withSnapshot.map((program) => isStampCurrent(program, starter)))
       const stale: string[] = []
       for (const [index, program] of withSnapshot.entries()) {
-        if (node.copyFrom || bundles[index]?.length || !(await isStampCurrent(program, starter))) stale.push(program)
+        if (node.copyFrom || bundles[index]?.length || !isCurrent[index]) stale.push(program)
         else if (!existsSync(snapshotPath(program)))
           notes.push(`${program} has no snapshot, so it starts slowly; to try again, remove ${stampPath(program)}`)
       }
