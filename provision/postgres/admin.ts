@@ -108,9 +108,9 @@ export class Postgres {
     })
   }
 
-  async close(): Promise<void> {
-    const open = [...this.clients.values()]
-    this.clients.clear()
+  async close(databases = [...this.clients.keys()]): Promise<void> {
+    const open = databases.flatMap((database) => this.clients.get(database) ?? [])
+    for (const database of databases) this.clients.delete(database)
     await Promise.allSettled(open.map(async (client) => (await client).end()))
   }
 

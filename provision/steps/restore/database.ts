@@ -129,7 +129,7 @@ async function withNodesOut(postgres: Postgres, work: () => Promise<void>): Prom
 }
 
 async function endSessions(postgres: Postgres): Promise<void> {
-  await postgres.close()
+  await postgres.close([DATABASE, LOADING])
   const query = 'SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = ANY ($1)'
   await postgres.rows(query, [[DATABASE, LOADING]], 'postgres')
 }
