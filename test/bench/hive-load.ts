@@ -130,7 +130,7 @@ const SUBJECTS = {
     // A key for each sender, because the parallel calls of one key are paced.
     for (const n of [1, 2, 3, 4]) {
       const seed = await mother.sh(
-        `colibri-bridge seed --node n${n} --to /root/n${n} >/dev/null && tar -cC /root n${n} | base64`,
+        `colibri-bridge seed --node n${n} --to /root/n${n} --address ${MOTHER_ADDRESS} >/dev/null && tar -cC /root n${n} | base64`,
       )
       await node.sh('base64 -d | tar -xC /root', seed)
       await node.sh(`ln -s ${(await callerWith(node, `/root/n${n}`)).folder} /root/key${n}`)

@@ -59,8 +59,8 @@ export const allowlist: Check<NodeHost> = {
       }
     }
 
-    await Promise.all(['tools', REFUSED_COMMAND, ...DIRECT_COMMANDS].map((command) => host.call(command)))
-    for (const command of ['tools', ...DIRECT_COMMANDS]) {
+    // In turn, because mother holds up the parallel calls of one key.
+    for (const command of [...DIRECT_COMMANDS, 'tools']) {
       const answer = await host.call(command)
       if (answer.stderr.includes(`rejected: ${command}`))
         return failure(`mother's wrapper refuses \`${command}\``, answer)
