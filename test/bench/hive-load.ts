@@ -1,7 +1,9 @@
 // A hive under load, beside the shell bridge of test/bench/peers. Mother and the nodes share this machine's processors.
 // Usage: npm run bench -- hive-load [storm] [shell-storm] [outages] [rate] [dead-network] [commands]
 
+import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { sshBlob } from '../../runtime/shared/ssh-key.ts'
 import { callerWith, costReport, registration } from '../support/calls.ts'
 import { agentOn, SPOOL, SSH_DIR, startHive } from '../support/hive.ts'
 import { startHost } from '../support/host.ts'
@@ -11,6 +13,7 @@ import { median } from './measure.ts'
 
 delete process.env.NODE_OPTIONS
 const NODES = 200
+const FULL_HIVE = 5000
 const REPORTS = 1000
 const REQUEST = registration({ hostname: 'NAME', hw_profile: { ram_gb: 32 } })
 
@@ -135,6 +138,15 @@ const SUBJECTS = {
       await node.sh('base64 -d | tar -xC /root', seed)
       await node.sh(`ln -s ${(await callerWith(node, `/root/n${n}`)).folder} /root/key${n}`)
     }
+    // sshd reads every line ahead of the caller's, which in a full hive is half of them.
+    const own = await mother.read(`${SSH_DIR}/authorized_keys`)
+    const others = Array.from({ length: FULL_HIVE }, () =>
+      own.split('\n')[0].replace(/AAAA\S+/, sshBlob('ssh-ed25519', randomBytes(32)).toString('base64')),
+    ).map((line) => `${line}\n`)
+    await mother.sh(
+      `cat >${SSH_DIR}/authorized_keys`,
+      others.toSpliced(FULL_HIVE / 2, 0, `${own.trimEnd()}\n`).join(''),
+    )
     const ssh = 'ssh -F /root/key$n/config'
     await rate('a connection each', mother, node, `${ssh} -o ControlPath=none mother node_register`)
     await node.sh(`for n in 1 2 3 4; do ${ssh} mother tools; done`)
