@@ -21,7 +21,7 @@ beforeAll(async () => {
 })
 afterAll(() => host.stop())
 
-const BRIDGE = "pgrep -u colibri -f '^[^ ]*node.* [^ ]*colibri-mcp-ssh[.]cjs'"
+const BRIDGE = "pgrep -u colibri -f '^[^ ]*node.* [^ ]*colibri-mcp-ssh(-host)?[.]cjs'"
 afterEach(async () => {
   ssh.stdout.resume()
   await host.sh(`kill $(${BRIDGE}) || :; while ${BRIDGE} || pgrep -x yes; do sleep 0.05; done`)

@@ -89,7 +89,7 @@ test('calls that hang hold up no registration, and end with their caller', async
 /** Children that ignore SIGTERM: in the server's group, in a group or a session of their own, and orphans of each. */
 const CHILDREN = `trap '' TERM HUP; sleep 701 & setsid env -i sleep 702 & (setsid sleep 703 &); (env -i timeout 999 sleep 704 &)`
 const childCount = async () => Number((await host.run('pgrep -cu colibri -xf "sleep 70."')).stdout)
-const signalBridge = (signal) => host.sh(`kill -${signal} $(pgrep -u colibri -f 'colibri-mcp-ssh[.]cjs')`)
+const signalBridge = (signal) => host.sh(`kill -${signal} $(pgrep -u colibri -f 'colibri-mcp-ssh(-host)?[.]cjs')`)
 
 test.each([
   ['SIGTERM to the bridge', () => signalBridge('TERM')],
