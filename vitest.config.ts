@@ -11,9 +11,18 @@ const unit = project('unit', {
   include: ['test/**/*.test.ts'],
   exclude: ['**/*.{host,inside,browser}.test.ts', 'test/system/**'],
 })
+/** The main path through each command, which keeps `npm test` to about 5 minutes. */
+const MAIN_PATHS = [
+  'manual',
+  'provision/mother/{main-job,pg-hba,authorized-keys,uninstall}',
+  'provision/{keys/keys,seed/seed,node/join,gateway/install}',
+  'runtime/bridge/{register,costs,confinement,protocol,events,database,hosted}',
+  'checks/{doctor/mother,doctor/node,hive/views}',
+].map((name) => `test/${name}.host.test.ts`)
 const onHosts = [
   // These start throwaway hosts and drive them from outside.
-  project('host', { include: ['test/**/*.host.test.ts'] }),
+  project('host', { include: MAIN_PATHS }),
+  project('long', { include: ['test/**/*.host.test.ts'], exclude: MAIN_PATHS }),
   // These run on a throwaway host themselves.
   project('inside', { include: ['test/**/*.inside.test.ts'], pool: insidePool('servers') }),
 ]
