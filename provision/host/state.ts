@@ -36,7 +36,9 @@ function readNotes(): Record<string, string> {
   try {
     return text ? JSON.parse(text) : {}
   } catch {
-    throw new Error(`${UNDO_NOTES} is damaged. It only serves --uninstall and restore: fix it or remove it.`)
+    throw new Error(
+      `${UNDO_NOTES} is damaged. It holds no key, only notes for --uninstall, restore and the doctor: fix it or remove it.`,
+    )
   }
 }
 

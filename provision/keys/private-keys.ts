@@ -4,8 +4,9 @@ import { NODE_KEY } from '../../runtime/shared/names.ts'
 import { readIfThere, statIfThere } from '../engine/files.ts'
 import { NotYet, Obstacle } from '../engine/obstacle.ts'
 import { bridgeArguments } from '../formats/authorized-keys.ts'
+import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
 import { kitCommand } from '../host/kit.ts'
-import { STATE_DIR, writePrivate } from '../host/state.ts'
+import { recall, remember, STATE_DIR, writePrivate } from '../host/state.ts'
 import type { KeyPair } from './key-pair.ts'
 import { generateKeyPair, readKeyPair } from './key-pair.ts'
 import type { KeyState } from './state.ts'
@@ -22,6 +23,22 @@ export const newSharedKey = (): KeyPair =>
   generateKeyPair(SHARED_KEY_PREFIX + new Date().toISOString().slice(0, 10).replaceAll('-', ''))
 
 export const keepSharedKey = ({ privateKey }: KeyPair): void => writePrivate(SHARED_KEY_FILE, privateKey)
+
+const UNSEEDED = 'shared key that is on no seed'
+
+/** Every mother gets one, whether or not a stick ever does. */
+export function makeFirstSharedKey(): void {
+  const pair = newSharedKey()
+  remember(UNSEEDED, fingerprintOf(pair.publicKey))
+  keepSharedKey(pair)
+}
+
+/** The fingerprint of the first shared key, until that goes onto a seed. It is known when the database is lost, too. */
+export const unseededKey = (): string | undefined => recall(UNSEEDED)
+
+export function markSeeded(key: PublicKey): void {
+  if (unseededKey() === fingerprintOf(key)) remember(UNSEEDED, undefined)
+}
 
 /** A damaged one is never replaced unasked, because sticks in the field hold it. */
 export function requireSoundSharedKey({ shared }: KeyState): void {

@@ -4,6 +4,7 @@ import { addressText } from '../../runtime/shared/text.ts'
 import type { Change } from '../engine/step.ts'
 import { fingerprintOf, type PublicKey } from '../formats/public-key.ts'
 import { recall, remember } from '../host/state.ts'
+import { markSeeded } from '../keys/private-keys.ts'
 import type { Postgres } from '../postgres/admin.ts'
 import { hostKeys } from '../sshd/settings.ts'
 import { leadsHere } from './address.ts'
@@ -160,11 +161,13 @@ export async function seedNoteChanges(postgres: Postgres, key: PublicKey, mother
     values,
   )
   if (noted.length > 0) return []
-  const apply = async (): Promise<unknown> =>
-    postgres.rows(
+  const apply = async (): Promise<void> => {
+    markSeeded(key)
+    await postgres.rows(
       `INSERT INTO hive_seeds (fingerprint, address, host_keys, led_here) VALUES ($1, $2, $3, $4)
        ON CONFLICT (fingerprint) DO UPDATE SET (address, host_keys, led_here, written_at) = ($2, $3, $4, now())`,
       [...values, (await leadsHere(mother)) === true],
     )
+  }
   return [...(await hostKeyChanges(postgres)), { summary: "note the seed's address and host keys", apply }]
 }

@@ -3,6 +3,7 @@
 import { Obstacle } from '../../../provision/engine/obstacle.ts'
 import { kitCommand } from '../../../provision/host/kit.ts'
 import { system } from '../../../provision/host/system.ts'
+import { unseededKey } from '../../../provision/keys/private-keys.ts'
 import { psqlCommand } from '../../../provision/postgres/admin.ts'
 import { capabilitiesStep } from '../../../provision/steps/mother/capabilities.ts'
 import { databaseStep, restoreEndedStep, roleStep } from '../../../provision/steps/mother/database.ts'
@@ -280,42 +281,46 @@ export const readOnly: Check<MotherHost> = {
   },
 }
 
-/** A stick that has not booted yet is no sign of a loss, and nor is a hive that `fleet` has emptied since. */
-const OLDER_KEYS = `SELECT name, kind = 'node' OR fingerprint IN (SELECT fingerprint FROM hive_usage) AS issued FROM hive_keys
+const DATABASE_MADE = '(SELECT min(applied_at) FROM colibri_migrations)'
+/** Every mother has a shared key, so one that is on no seed does not count. */
+const ISSUED_EARLIER = `created_at < ${DATABASE_MADE} AND fingerprint IS DISTINCT FROM $1`
+/** A hive that `fleet` has emptied since has lost nothing. */
+const HAS_STORED = `(kind = 'node' OR fingerprint IN (SELECT fingerprint FROM hive_usage))
+  AND last_used_at > coalesce((SELECT max(happened_at) FROM hive_events WHERE kind = 'fleet'), '-infinity')`
+
+const KEYS_WITHOUT_DATA = `SELECT name FROM hive_keys
   WHERE revoked_at IS NULL AND NOT EXISTS (SELECT FROM hive_nodes) AND NOT EXISTS (SELECT FROM task_costs)
-    AND (last_used_at > coalesce((SELECT max(happened_at) FROM hive_events WHERE kind = 'fleet'), '-infinity')
-         OR created_at < (SELECT min(applied_at) FROM colibri_migrations))
+    AND (${ISSUED_EARLIER} OR ${HAS_STORED})
   ORDER BY kind, name`
 
 /** One node that registers ends the failure, though the history is still gone. */
-const NEW_DATABASE = `SELECT made FROM (SELECT min(applied_at) AS made FROM colibri_migrations) AS database
-  WHERE made > now() - interval '7 days' AND EXISTS (SELECT FROM hive_keys WHERE kind = 'node' AND created_at < made)`
+const NEW_DATABASE = `SELECT ${DATABASE_MADE} AS made FROM hive_keys
+  WHERE ${ISSUED_EARLIER} AND ${DATABASE_MADE} > now() - interval '7 days' LIMIT 1`
 
 export const hiveData: Check<MotherHost> = {
   id: 'hive-data',
   group: 'Keys',
   title: 'the database has not lost its nodes',
   needs: ['query', 'authorized-key'],
-  async run(host) {
-    const keys = await host.postgres.rows<{ name: string; issued: boolean }>(OLDER_KEYS)
+  async run({ postgres }) {
+    const unseeded = [unseededKey()]
     const command = kitCommand('restore', 'FILE')
-    if (keys.length === 0) {
-      const [anew] = await host.postgres.rows<{ made: Date }>(NEW_DATABASE)
-      if (!anew) return PASS
-      const summary = `the database was made anew at ${anew.made.toISOString()}, and has nothing from before`
+    const keys = await postgres.rows<{ name: string }>(KEYS_WITHOUT_DATA, unseeded)
+    if (keys.length > 0) {
       return {
-        status: 'warn',
-        summary,
-        advice: 'If you meant that, this passes after a week. Otherwise restore a backup:',
+        status: 'fail',
+        summary: 'the database has no node and no cost, though keys were issued or used before',
+        evidence: [`those keys: ${listed(keys.map(({ name }) => name))}`],
+        advice: 'If you mean to start anew, let a node register. Otherwise restore a backup:',
         command,
       }
     }
+    const [anew] = await postgres.rows<{ made: Date }>(NEW_DATABASE, unseeded)
+    if (!anew) return PASS
     return {
-      // Every mother has a shared key, whether or not any stick got it.
-      status: keys.some(({ issued }) => issued) ? 'fail' : 'warn',
-      summary: 'the database has no node and no cost, though keys were issued or used before',
-      evidence: [`those keys: ${listed(keys.map(({ name }) => name))}`],
-      advice: 'If you mean to start anew, let a node register. Otherwise restore a backup:',
+      status: 'warn',
+      summary: `the database was made anew at ${anew.made.toISOString()}, and has nothing from before`,
+      advice: 'If you meant that, this passes after a week. Otherwise restore a backup:',
       command,
     }
   },

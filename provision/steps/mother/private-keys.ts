@@ -12,7 +12,7 @@ import {
   KEY_DIR,
   keepSharedKey,
   keyPairIn,
-  newSharedKey,
+  makeFirstSharedKey,
   requireSoundSharedKey,
   SHARED_KEY_FILE,
   TEST_KEY_FILE,
@@ -50,7 +50,7 @@ export function sharedKeyStep(store: KeyStore): Step {
         }
       }
       return {
-        changes: [{ summary: `make the shared key ${SHARED_KEY_FILE}`, apply: () => keepSharedKey(newSharedKey()) }],
+        changes: [{ summary: `make the shared key ${SHARED_KEY_FILE}`, apply: makeFirstSharedKey }],
       }
     },
     async inspectRemoval() {

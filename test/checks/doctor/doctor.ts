@@ -42,6 +42,7 @@ export const SECRETS = /hunter2|AAAA[\w+/]{30}|PRIVATE KEY/
  *   says    what its summary, evidence or planned changes must mention
  *   works   that a registration gets through all the same
  *   paste   that the fix is the printed command, and --fix must leave it alone; or a function that fixes it
+ *   empties that the hive's data is gone, which --fix cannot bring back, and the doctor then says so
  *   undo    clears away what the fix leaves
  */
 export function faultMatrix(start, faults) {
@@ -56,7 +57,7 @@ export function faultMatrix(start, faults) {
   afterAll(() => hive?.stop())
   const act = (action, ...more) => (typeof action === 'function' ? action(hive, ...more) : hive.host.sh(action ?? ':'))
 
-  for (const [name, { make, fails, says, works = false, paste, undo }] of Object.entries(faults)) {
+  for (const [name, { make, fails, says, works = false, paste, empties, undo }] of Object.entries(faults)) {
     test(`${fails}: ${name}`, async () => {
       await act(make)
       if (works !== null) expect(await hive.register(), 'a registration, before the fix').toBe(works)
@@ -71,9 +72,12 @@ export function faultMatrix(start, faults) {
         await act(paste === true ? run.check(fails).fix : paste, run.check(fails).fix)
         // Where registration never stopped, only the doctor can tell that the fault is gone.
         if (works !== false) expect((await doctor(hive.host)).having('fail')).toEqual([])
+      } else if (empties) {
+        expect(run, run.output).toMatchObject({ code: 1, rootCause: 'hive-data', errors: [] })
+        expect(run.having('fail')).toEqual(['hive-data'])
       } else {
         expect(run, run.output).toMatchObject({ code: 0, ok: true, errors: [] })
-        // The registrations of these tests add up to a hive, which some of the faults empty.
+        // An earlier fault may have dropped the database.
         expect(run.having('warn').filter((id) => !['max-startups', 'hive-data'].includes(id))).toEqual([])
       }
       expect(await hive.register(), 'a registration, after the fix').toBe(true)

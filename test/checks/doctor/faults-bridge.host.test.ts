@@ -72,11 +72,20 @@ faultMatrix(startMother, {
     fails: 'database-role',
     says: /ALTER ROLE colibri LOGIN/,
   },
-  'hive_nodes is gone': { make: sql('DROP TABLE hive_nodes CASCADE'), fails: 'schema', says: /missing hive_nodes/ },
+  'hive_nodes is gone': {
+    make: async (mother) => {
+      await mother.register()
+      await sql('DROP TABLE hive_nodes CASCADE')(mother)
+    },
+    fails: 'schema',
+    says: /missing hive_nodes/,
+    empties: true,
+  },
   'the database is gone': {
     make: sql('DROP DATABASE mother_hive', 'postgres'),
     fails: 'schema',
     says: /CREATE DATABASE/,
+    empties: true,
   },
   'the trigger is gone': {
     make: sql('DROP TRIGGER hive_nodes_capabilities ON hive_nodes'),

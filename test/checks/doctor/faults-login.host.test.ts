@@ -73,7 +73,7 @@ faultMatrix(startMother, {
     says: /MaxStartups is 10:30:100/,
     works: true,
     paste: pasteAndWait,
-    undo: ({ host }) => host.sql('DELETE FROM hive_nodes'),
+    undo: ({ host }) => host.sql("DELETE FROM hive_nodes WHERE hostname LIKE 'many%'"),
   },
 
   'the account is gone': { make: 'userdel --force colibri', fails: 'account', says: /create the account/ },

@@ -193,3 +193,15 @@ test('an emptied database fails the doctor also where the sticks have only the s
   await host.sql('TRUNCATE hive_nodes CASCADE')
   expect(await doctor(host)).toMatchObject({ code: 1, rootCause: 'hive-data' })
 })
+
+test('a dropped database fails the doctor once the shared key is on a seed, and not before', async () => {
+  const host = await hostForTest('servers')
+  const loseDatabase = async () => {
+    await host.sql('DROP DATABASE mother_hive', 'postgres')
+    return doctor(host, '--fix --yes')
+  }
+  await provisionOk(host)
+  expect((await loseDatabase()).check('hive-data').status).toBe('pass')
+  await provisionOk(host, '--seed /root/seed')
+  expect(await loseDatabase()).toMatchObject({ code: 1, rootCause: 'hive-data' })
+})
