@@ -11,7 +11,7 @@ const unit = project('unit', {
   include: ['test/**/*.test.ts'],
   exclude: ['**/*.{host,inside,browser}.test.ts', 'test/system/**'],
 })
-/** The main path through each command, which keeps `npm test` to about 5 minutes. */
+/** The host tests of `npm test`, which must stay within 5 minutes. All others are in `test:long`. */
 const MAIN_PATHS = [
   'manual',
   'provision/mother/{main-job,pg-hba,authorized-keys,uninstall}',
